@@ -1,0 +1,1 @@
+const $juel = { bool: (v) => v === true, join: (parts) => parts.join("") };
