@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PROVISION := PYTHONPATH=tests $(BIN)/python scripts/provision.py
+
+.PHONY: help demo test check runtimes
+
+help:
+	@echo "make demo      run the example order process"
+	@echo "make test      install what the tests need, and run them (ARGS go to pytest)"
+	@echo "make check     check style, types and imports"
+	@echo "make runtimes  install every language runtime that the tests can use"
+
+demo: .venv/installed
+	$(BIN)/orvanta run examples/order/order.bpmn
+
+test: .venv/installed-dev
+	@$(PROVISION) core || echo "Tests that need a missing program will be skipped."
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+runtimes: .venv/installed-dev
+	@$(PROVISION) core runtimes
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Orvanta needs Python 3.11 or newer, but $(PYTHON) gave: $$($(PYTHON) -V 2>&1)"; \
+		echo "Name another, for example: make $(MAKECMDGOALS) PYTHON=python3.12"; \
+		exit 1; } >&2
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch .venv/installed $@
