@@ -24,7 +24,9 @@ class Expression:
     names: frozenset[str]
     """The variables that it may read."""
     dialect: Dialect = "javascript"
-    """What `text` is. "mixed" is text with parts, of which at least one is JavaScript."""
+    """What `text` is. "mixed" is literal text with `${…}` parts in it."""
+    inert: bool = False
+    """Whether it is certain to change nothing, so that it needs no fresh context."""
 
 
 class ExpressionEngine(Protocol):

@@ -39,15 +39,16 @@ def _library(name: str) -> bytes:
 @lru_cache(maxsize=8192)
 def _bytecode(source: str, dialect: str) -> bytes:
     """Compile a function that gives the source's value, with the variables as `this`."""
-    if dialect in ("juel", "literal"):
-        return bytes(_compiler.compile(f"(function () {{ return {source} }})"))
+    if dialect == "juel":
+        return bytes(_compiler.compile(f"($variables) => {source}"))
     # Where `escape` is not called it means a variable, which must not default to a function.
     hide = "".join(
         f"delete {name};"
         for name in _LOWER_CASE_GLOBALS
         if name in source and not re.search(_CALLED.format(name), source)
     )
-    return bytes(_compiler.compile(f"{hide}(function () {{ with (this) return {source} }})"))
+    function = f"(function ($variables, $text) {{ with (this) return {source} }})"
+    return bytes(_compiler.compile(hide + function))
 
 
 class Sandbox:
@@ -94,18 +95,17 @@ def serve(parent: int, seconds: float, megabytes: int) -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
-    # Translated JUEL cannot change its context, so one serves for all of it.
+    # A context costs more than most expressions do, so those that change nothing share one.
     lasting, fresh = Sandbox(), Sandbox()
+    # Loads the libraries before any limit applies.
     lasting.run("null", "juel", False, b"{}", 2**30)
     while True:
-        source, dialect, condition, variables = marshal.load(sys.stdin.buffer)
-        disposable = dialect in ("javascript", "mixed")
+        source, dialect, inert, condition, variables = marshal.load(sys.stdin.buffer)
+        sandbox = lasting if inert else fresh
         memory = megabytes * 2**20 + len(variables) * _MEMORY_PER_BYTE
         signal.setitimer(signal.ITIMER_PROF, seconds + len(variables) * _SECONDS_PER_BYTE)
         try:
-            reply = (fresh if disposable else lasting).run(
-                source, dialect, condition, variables, memory
-            )
+            reply = sandbox.run(source, dialect, condition, variables, memory)
         except (quickjs.JSException, UnicodeError, MemoryError) as error:
             reply = f"!{error}"
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -113,9 +113,9 @@ def serve(parent: int, seconds: float, megabytes: int) -> None:
             reply = "!" + _explain(reply[1:], megabytes)
         sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")
         sys.stdout.buffer.flush()
-        if disposable:
+        if not inert:
             # Made after the reply, while the parent has other work.
-            fresh = Sandbox()
+            sandbox = fresh = Sandbox()
 
 
 if __name__ == "__main__":

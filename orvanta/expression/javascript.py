@@ -38,7 +38,13 @@ class JavaScript:
 
     def test(self, expression: Expression, variables: Mapping[str, bytes]) -> bool:
         """Return whether a condition holds."""
-        return self._run(expression, variables, condition=True) is True
+        if expression.dialect in ("javascript", "juel"):
+            return self._run(expression, variables, condition=True) is True
+        # JUEL would read `${a} && ${b}` as the text "true && true", and that as false.
+        text = self.evaluate(expression, variables).lower()
+        if text not in ("true", "false"):
+            raise ExpressionError("the condition gives text: put all of it inside one ${…}")
+        return bool(text == "true")
 
     def close(self) -> None:
         """Stop this engine's own helpers. Shared ones end with the process."""
@@ -49,7 +55,9 @@ class JavaScript:
         self, expression: Expression, variables: Mapping[str, bytes], *, condition: bool
     ) -> Any:
         document = msgspec.json.encode({name: msgspec.Raw(v) for name, v in variables.items()})
-        reply = self._pool.ask((expression.source, expression.dialect, condition, document))
+        reply = self._pool.ask(
+            (expression.source, expression.dialect, expression.inert, condition, document)
+        )
         if reply.startswith(b"!"):
             raise ExpressionError(reply[1:].decode().strip())
         try:

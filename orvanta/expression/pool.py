@@ -15,12 +15,17 @@ import quickjs
 
 from orvanta.expression.contract import Dialect, ExpressionError
 
-Request = tuple[str, Dialect, bool, bytes]
-"""The source, its dialect, whether it is a condition, and the variables as one JSON object."""
+Request = tuple[str, Dialect, bool, bool, bytes]
+"""An expression's source, dialect and inertness; whether it is a condition; a JSON object of
+its variables."""
 
 _MAX_HELPERS = 8
 # Run by path and without `site`, a helper imports nothing but QuickJS and starts quickly.
-_BOOT = "import runpy, sys; sys.path.append(sys.argv.pop()); runpy.run_path(sys.argv.pop(), None, '__main__')"
+_BOOT = """
+import runpy, sys
+sys.path.append(sys.argv.pop())
+runpy.run_path(sys.argv.pop(), run_name="__main__")
+"""
 _NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 # Held across a fork, so that no child inherits a socket that it does not know to close.

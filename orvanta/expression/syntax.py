@@ -24,6 +24,14 @@ _STRICT_KEYWORDS = frozenset(
     re.findall(r"\w+", "implements interface let package private protected public static yield")
 )
 
+# Code with none of these makes no call and no assignment. A match inside a string only costs time.
+_MAY_CHANGE_STATE = re.compile(
+    r"""[{`] | \+\+ | -- | << | >> | /[/*] | delete | new
+    | (?<![=!<>])=(?!=)
+    | [^-+*%&|!?:<>=,(\[\s]\s*+\(""",
+    re.VERBOSE,
+)
+
 _thread = threading.local()
 
 
@@ -44,7 +52,7 @@ def compile_javascript(text: str) -> Expression:
     if _syntax_error(f"[0 ?\n{code}\n: 0]"):
         raise ExpressionError("syntax error: expected one expression, found a stray , or )")
     _refuse_rounded_integers(code)
-    return Expression(text, source, names)
+    return Expression(text, source, names, inert=not _MAY_CHANGE_STATE.search(code))
 
 
 def is_javascript(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from orvanta.expression.contract import ExpressionError
@@ -10,6 +11,7 @@ from orvanta.expression.syntax import is_javascript
 _OPENING = re.compile(r"(?<!\\)[$#]\{")
 _ESCAPED_OPENING = re.compile(r"\\([$#]\{)")
 _STRING_OR_BRACE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[{}]""", re.DOTALL)
+_BRACE = re.compile(r"\}")
 _MAX_BRACES_TRIED = 50
 
 
@@ -43,10 +45,9 @@ def _closing_brace(text: str, start: int) -> int:
     end = _balanced_brace(text, start)
     if end is None or any(mark in text[start:end] for mark in "/`"):
         # A pattern, comment or template literal may hide a quote or a brace: ask the parser.
-        braces = [match.start() for match in re.compile(r"\}").finditer(text, start)]
-        for brace in braces[:_MAX_BRACES_TRIED]:
-            if is_javascript(text[start:brace]):
-                return brace
+        for brace in islice(_BRACE.finditer(text, start), _MAX_BRACES_TRIED):
+            if is_javascript(text[start : brace.start()]):
+                return brace.start()
     if end is None:
         opening = text[start - 2 : start]
         raise ExpressionError(f"syntax error: the {opening} at column {start - 1} is never closed")

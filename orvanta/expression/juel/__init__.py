@@ -1,0 +1,1 @@
+"""JUEL, the expression language of Flowable, Activiti and Camunda 7."""
