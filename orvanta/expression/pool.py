@@ -45,8 +45,8 @@ class _Helper:
             theirs.setblocking(True)
             self.process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-c", _BOOT, *map(str, arguments)],
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 cwd="/",
                 # Every worker must read a date alike.
                 env={**environment, "TZ": "UTC"},

@@ -9,7 +9,7 @@ from orvanta.expression.contract import Expression, ExpressionError
 
 _ESCAPE = re.compile(r"\\u(?:([0-9a-fA-F]{4})|\{0*([0-9a-fA-F]{1,5})\})")
 _LETTER = r"(?:[\w$]|[^\x00-\x7f\s\ufeff])"
-_WORD = re.compile(rf"(\.*)({_LETTER}+)")
+_WORD = re.compile(rf"(\.{{0,3}})({_LETTER}+)")
 _LONG_INTEGER = re.compile(r"(?<![\w.$])\d[\d_]{15,400}(?![\w.])")
 _KEYWORDS = frozenset(
     re.findall(

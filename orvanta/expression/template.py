@@ -10,7 +10,7 @@ from orvanta.expression.syntax import is_javascript
 
 _OPENING = re.compile(r"(?<!\\)[$#]\{")
 _ESCAPED_OPENING = re.compile(r"\\([$#]\{)")
-_STRING_OR_BRACE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[{}]""", re.DOTALL)
+_STRING_OR_BRACE = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[{}]""", re.DOTALL)
 _BRACE = re.compile(r"\}")
 _MAX_BRACES_TRIED = 50
 

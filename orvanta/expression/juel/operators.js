@@ -40,7 +40,7 @@ const $juel = (() => {
     if (isDouble(value)) return value;
     if (value === null || value === "") return 0;
     if (isInteger(value)) {
-      if (Number(value) != value) throw "an integer beyond 2^53 would be rounded";
+      if (BigInt(Number(value)) !== value) throw "an integer beyond 2^53 would be rounded";
       return Number(value);
     }
     const digits = isText(value) && /^\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)[df]?\s*$/i.exec(value);
@@ -69,7 +69,8 @@ const $juel = (() => {
   // Java's equals, except that numbers compare by value: JSON does not keep their Java classes.
   function same(a, b) {
     if (kind(a) !== kind(b)) return false;
-    if (a === null || typeof a !== "object") return a == b;
+    if (isNumber(a)) [a, b] = numbers(a, b);
+    if (a === null || typeof a !== "object") return a === b;
     const keys = Object.keys(a);
     return (
       keys.length === Object.keys(b).length &&
@@ -77,10 +78,13 @@ const $juel = (() => {
     );
   }
 
-  // Brings two values, of which one is a number, to types that JavaScript compares exactly.
+  // Brings two values, of which one is a number, to one type without changing their order.
+  // QuickJS cannot be left to compare a BigInt with a Number: it holds that -0.5 < -2n.
   function numbers(a, b) {
     const convert = isDouble(a) || isDouble(b) ? double : integer;
-    return [a, b].map((value) => (isNumber(value) ? value : convert(value)));
+    const pair = [a, b].map((value) => (isNumber(value) ? value : convert(value)));
+    const whole = pair.every((value) => isInteger(value) || Number.isInteger(value));
+    return pair.map(whole ? BigInt : Number);
   }
 
   function eq(a, b) {

@@ -197,14 +197,15 @@ class _Translator(Transformer[Token, _Code]):
         return _call("call", base, _string(name), *arguments)
 
     def function(self, written: str, arguments: tuple[_Code, ...]) -> _Code:
-        prefix, _, name = "".join(written.split()).rpartition(":")
+        called = "".join(written.split())
+        prefix, _, name = called.rpartition(":")
         if not prefix and (name in library().javascript_globals or name in ("typeof", "void")):
             raise NotJuelError(f"{name}() is JavaScript")
         signatures = library().functions & {f"{name}/{len(arguments)}", f"{name}/*"}
         if prefix not in ("var", "vars", "variables") or not signatures or not arguments:
             raise ExpressionError(
-                f"there is no function {' '.join(written.split())}() with {len(arguments)} argument(s)"
+                f"there is no function {called}() with {len(arguments)} argument(s)"
             )
         first, *rest = arguments
-        variable = _variable_name(f"{prefix}:{name}()", first.identifier or first.string)
+        variable = _variable_name(f"{called}()", first.identifier or first.string)
         return _call(f'functions["{min(signatures)}"]', _read("lookUp", variable), *rest)
