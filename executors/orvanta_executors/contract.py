@@ -1,10 +1,13 @@
 """What goes into an executor and what comes out of it."""
 
-import traceback
+import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
+
+from orvanta_executors.wrappers.python.orvanta_wire import describe
 
 MAX_RESULT_BYTES = 16 * 1024 * 1024
 MAX_LOG_BYTES = 64 * 1024
@@ -22,6 +25,18 @@ class Script:
     source: str
     name: str
 
+    @property
+    def text(self) -> str:
+        """The source without a byte-order mark or CRLF. Its lines keep their numbers."""
+        return self.source.removeprefix("\ufeff").replace("\r\n", "\n")
+
+    @property
+    def dedented(self) -> str:
+        """The text without the margin that a script has inside indented XML."""
+        text = self.text
+        indented = all(line[0] in " \t" for line in text.split("\n") if line)
+        return textwrap.dedent(text) if indented else text
+
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
@@ -35,6 +50,11 @@ class Signature:
 
     parameters: tuple[Parameter, ...] = ()
     takes_rest: bool = False
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        for parameter in self.parameters:
+            if parameter.required and parameter.name not in arguments:
+                raise JobFailed.named("ArgumentError", f'parameter "{parameter.name}" has no value')
 
 
 class ScriptError(Exception):
@@ -87,18 +107,7 @@ class Failure(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_exception(cls, error: BaseException) -> Self:
-        try:
-            message = str(error)
-        except Exception:
-            message = f"<{type(error).__name__} could not be printed>"
-        code = getattr(error, "orvanta_error_code", None)
-        return cls(
-            name=type(error).__name__,
-            message=message,
-            stack="".join(traceback.format_exception(error)),
-            code=None if code is None else str(code),
-            classes=tuple(f"{c.__module__}.{c.__qualname__}" for c in type(error).__mro__[:-1]),
-        )
+        return cls(**describe(error))
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -108,3 +117,28 @@ class Outcome(msgspec.Struct, frozen=True):
     failure: Failure | None = None
     log: str = ""
     timed_out: bool = False
+
+
+class JobFailed(Exception):
+    """Ends a job from anywhere in this package. Its texts are not yet redacted or cut."""
+
+    def __init__(self, fields: dict[str, Any], *, timed_out: bool = False) -> None:
+        self.fields = fields
+        self.timed_out = timed_out
+
+    @classmethod
+    def named(cls, name: str, message: str, stack: str = "") -> Self:
+        return cls({"name": name, "message": message, "stack": stack})
+
+
+def decode_result(body: bytes | bytearray) -> Any:
+    if len(body) > MAX_RESULT_BYTES:
+        raise result_too_large()
+    try:
+        return msgspec.json.decode(body)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise JobFailed.named("ResultError", f"the result is not JSON: {error}") from None
+
+
+def result_too_large() -> JobFailed:
+    return JobFailed.named("ResultError", "the result is larger than 16 MiB")

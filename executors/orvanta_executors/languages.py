@@ -1,10 +1,14 @@
 """The table of script languages."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from types import MappingProxyType
+from typing import Any
+
+from orvanta_executors.contract import JobFailed
+from orvanta_executors.environment import find_program
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +30,22 @@ class Language:
     def missing(self) -> tuple[str, ...]:
         """The programs and Python modules that this machine lacks."""
         return (
-            *(program for program in self.programs if shutil.which(program) is None),
+            *(program for program in self.programs if find_program(program) is None),
             *(module for module in self.modules if not _importable(module)),
         )
 
     def available(self) -> bool:
         return not self.missing()
+
+    def require(self) -> None:
+        if missing := self.missing():
+            message = f"{self.name} needs {' and '.join(missing)}, which this worker lacks"
+            raise JobFailed.named("RuntimeMissingError", f"{message} ({self.install_hint})")
+
+    def load(self) -> Any:
+        """Import the toolchain or driver."""
+        module, _, attribute = self.backend.partition(":")
+        return getattr(import_module(f"orvanta_executors.{module}"), attribute)
 
 
 def _importable(module: str) -> bool:
@@ -61,14 +75,14 @@ def _program(
     )
 
 
-def _query(name: str, aliases: str, extensions: str, module: str, package: str) -> Language:
+def _query(name: str, aliases: str, extensions: str, modules: str, package: str) -> Language:
     return Language(
         name,
         tuple(aliases.split()),
         tuple(extensions.split()),
         f"pip install {package}",
         f"queries.{name}:DRIVER",
-        modules=(module,),
+        modules=tuple(modules.split()),
         is_query=True,
         no_business_error="a query runs no code of its own that could throw one",
     )
@@ -95,13 +109,13 @@ _ROWS = (
     _program("mongodb", "mongo", ".mongodb.js .mongodb.ts .mongo.js .mongo.ts",
              "javascript:MONGODB", "bun", "bun"),
     _program("go", "golang text/x-go", ".go",
-             "compiled:GO", "go", "go-nocgo"),
+             "go:GO", "go", "go-nocgo"),
     _program("rust", "rs text/rust text/x-rust", ".rs",
-             "compiled:RUST", "cargo", "rust"),
+             "rust:RUST", "cargo", "rust"),
     _program("csharp", "c# cs text/x-csharp", ".cs",
-             "compiled:CSHARP", "dotnet", "dotnet-sdk"),
+             "csharp:CSHARP", "dotnet", "dotnet-sdk"),
     _program("dart", "application/dart", ".dart",
-             "compiled:DART", "dart", "dart-sdk"),
+             "dart:DART", "dart", "dart-sdk"),
     _program("java", "text/x-java text/x-java-source", ".java",
              "jvm:JAVA", "java javac", "openjdk"),
     _program("kotlin", "kt text/x-kotlin", ".kt",
@@ -134,13 +148,13 @@ _ROWS = (
     _query("oracledb", "oracle plsql", ".plsql .odb.sql .oracledb.sql",
            "oracledb", "oracledb"),
     _query("duckdb", "", ".duckdb.sql",
-           "duckdb", "duckdb pytz"),
+           "duckdb pytz", "duckdb pytz"),
     _query("snowflake", "", ".sf.sql .snowflake.sql",
            "snowflake.connector", "snowflake-connector-python"),
     _query("bigquery", "bq", ".bq.sql .bigquery.sql",
            "google.cloud.bigquery", "google-cloud-bigquery"),
     _query("graphql", "gql application/graphql", ".graphql .gql",
-           "httpx", "httpx graphql-core"),
+           "httpx graphql", "httpx graphql-core"),
 )
 # fmt: on
 

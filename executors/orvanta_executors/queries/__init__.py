@@ -1,0 +1,1 @@
+"""Query languages, which run in the worker through their drivers."""

@@ -1,0 +1,1 @@
+"""How each program language is built and started."""

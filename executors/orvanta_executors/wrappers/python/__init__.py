@@ -1,0 +1,1 @@
+"""Wrappers written in Python. They use the standard library alone."""
