@@ -1,0 +1,1 @@
+"""BPMN XML in, a frozen and validated graph out. Vendor dialects end here."""

@@ -1,0 +1,196 @@
+"""A parsed model file, which remembers what has been read so that nothing is ignored."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from lxml import etree
+
+from orvanta.errors import OrvantaError
+from orvanta.expression import Expression, compile_expression, compile_template, is_template
+from orvanta.model.issues import Issue, Severity
+from orvanta.values import check_name
+
+BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
+ORVANTA = "urn:orvanta:bpmn"
+VENDORS = (
+    "http://flowable.org/bpmn",
+    "http://activiti.org/bpmn",
+    "http://camunda.org/schema/1.0/bpmn",
+)
+MAX_MODEL_BYTES = 32 * 2**20
+
+Element = etree._Element
+Source = Path | str | bytes
+T = TypeVar("T")
+
+
+class UnreadableError(Exception):
+    """The source is not a BPMN document at all."""
+
+    def __init__(self, file: str, code: str, reason: str, line: int | None = None) -> None:
+        place = file if line is None else f"{file}:{line}"
+        self.issue = Issue(code, "error", f"{place}: {reason}", [], line)
+
+
+def local_name(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def _parse(source: Source, file: str) -> Element:
+    encoding = None
+    try:
+        if isinstance(source, Path):
+            with source.open("rb") as stream:
+                source = stream.read(MAX_MODEL_BYTES + 1)
+        elif isinstance(source, str):
+            if "<" not in source and source.strip():
+                reason = "expected XML text; to read a file, pass a pathlib.Path"
+                raise UnreadableError(file, "not_xml", reason)
+            # Text is decoded already, whatever its declaration says.
+            source, encoding = source.lstrip("\ufeff \t\r\n").encode(), "utf-8"
+    except (OSError, ValueError) as error:
+        raise UnreadableError(file, "unreadable", f"cannot be read: {error}") from None
+    if not isinstance(source, bytes):
+        reason = f"expected a Path, or XML as text or bytes, not {type(source).__name__}"
+        raise UnreadableError(file, "not_xml", reason)
+    if len(source) > MAX_MODEL_BYTES:
+        raise UnreadableError(file, "too_large", f"is over the limit of {MAX_MODEL_BYTES} bytes")
+    parser = etree.XMLParser(
+        encoding=encoding, resolve_entities=False, remove_comments=True, remove_pis=True
+    )
+    try:
+        root = etree.fromstring(source, parser)
+    except etree.XMLSyntaxError as error:
+        reason = f"is not well-formed XML: {error.msg}"
+        raise UnreadableError(file, "not_xml", reason, error.lineno) from None
+    dtd = root.getroottree().docinfo.internalDTD
+    if dtd is not None and (dtd.entities() or next(root.iter(etree.Entity), None) is not None):
+        raise UnreadableError(file, "entities", "uses XML entities, which are never expanded", 1)
+    if root.tag != f"{{{BPMN}}}definitions":
+        reason = f"expected <definitions> in the namespace {BPMN}, found <{root.tag!s}>"
+        raise UnreadableError(file, "not_bpmn", reason, root.sourceline)
+    return root
+
+
+class Document:
+    def __init__(self, source: Source, files: Mapping[str, str] | None) -> None:
+        self.file = source.name if isinstance(source, Path) else "model"
+        self.folder = source.parent if isinstance(source, Path) else None
+        self.root = _parse(source, self.file)
+        self.given_files = files or {}
+        self.scripts: dict[str, str] = {}
+        """The text of each script that the model names by path."""
+        self.issues: list[Issue] = []
+        self.error_count = 0
+        self.read: dict[Element, set[str]] = {}
+        """Each element that has been read, with the attributes taken from it."""
+
+    @cached_property
+    def shared(self) -> dict[tuple[str, str | None], Element]:
+        """Messages, errors and signals by tag and id."""
+        return {(local_name(child), child.get("id")): child for child in self.root}
+
+    @cached_property
+    def is_vendor_model(self) -> bool:
+        return any(namespace in VENDORS for namespace in self.root.nsmap.values())
+
+    def tag(self, element: Element, owner: Tag | None = None) -> Tag:
+        return Tag(self, element, owner)
+
+
+class Tag:
+    """One XML element. Problems are reported against its owner: the task, event or flow."""
+
+    def __init__(self, document: Document, element: Element, owner: Tag | None) -> None:
+        self.document = document
+        self.element = element
+        self.owner: Tag = owner or self
+        self.name = local_name(element)
+        self.id = element.get("id", "")
+        self._taken = document.read.setdefault(element, set())
+
+    @property
+    def label(self) -> str:
+        words = re.sub("(?=[A-Z])", " ", self.name).lower().replace("sub process", "sub-process")
+        return f'{words} "{self.id}"' if self.id else words
+
+    @property
+    def text(self) -> str:
+        return self.element.text or ""
+
+    def report(self, severity: Severity, code: str, problem: str, *others: str) -> None:
+        document, line = self.document, self.element.sourceline
+        message = f"{document.file}:{line}: {self.owner.label} {problem}"
+        ids = [self.owner.id, *others] if self.owner.id else list(others)
+        document.issues.append(Issue(code, severity, message, ids, line))
+        document.error_count += severity == "error"
+
+    def refuse(self, code: str, problem: str, *others: str) -> None:
+        self.report("error", code, problem, *others)
+
+    def warn(self, code: str, problem: str, *others: str) -> None:
+        self.report("warning", code, problem, *others)
+
+    def get(self, attribute: str, *namespaces: str) -> str | None:
+        """An attribute from the first namespace that has it; by default an unqualified one."""
+        if not namespaces:
+            return self.element.get(attribute)
+        keys = [f"{{{namespace}}}{attribute}" for namespace in namespaces]
+        self._taken.update(keys)
+        return next((value for key in keys if (value := self.element.get(key)) is not None), None)
+
+    def flag(self, attribute: str, default: bool = False) -> bool:
+        """A boolean attribute of the standard."""
+        text = self.element.get(attribute, "").strip().lower()
+        if text not in ("", "true", "false", "1", "0"):
+            self.refuse("invalid_attribute", f'has {attribute}="{text}"; expected true or false')
+        return text in ("true", "1") if text else default
+
+    def vendor_flag(self, *attributes: str) -> bool:
+        """Whether any of these attributes is exactly "true", in any letter case."""
+        values = [self.get(attribute, *VENDORS) for attribute in attributes]
+        return any(value is not None and value.lower() == "true" for value in values)
+
+    def children(self, *names: str) -> Iterator[Tag]:
+        for child in self.element.iterchildren(*(f"{{{BPMN}}}{name}" for name in names)):
+            yield Tag(self.document, child, self.owner)
+
+    def child(self, name: str) -> Tag | None:
+        return next(self.children(name), None)
+
+    def extensions(self, name: str, *namespaces: str) -> Iterator[Tag]:
+        tags = [f"{{{namespace}}}{name}" for namespace in namespaces]
+        for holder in self.children("extensionElements"):
+            for child in holder.element.iterchildren(*tags):
+                yield Tag(self.document, child, self.owner)
+
+    def checked(self, code: str, what: str, read: Callable[[str], T], text: str) -> T | None:
+        """Apply `read` to the text, and report its complaint instead of raising it."""
+        try:
+            return read(text)
+        except OrvantaError as error:
+            self.refuse(code, f"has an invalid {what}: {error}")
+            return None
+
+    def identifier(self, what: str, text: str) -> str:
+        self.checked("invalid_attribute", what, lambda name: check_name(name, "it"), text)
+        return text
+
+    def expression(self, what: str, text: str) -> Expression | None:
+        what = f"{what} `{text.strip()[:200]}`"
+        return self.checked("invalid_expression", what, compile_expression, text.strip())
+
+    def template(
+        self, what: str, text: str, check: Callable[[str], object] = str
+    ) -> str | Expression | None:
+        """Literal text that passes `check`, or an expression where it holds `${…}`."""
+        text = text.strip()
+        if is_template(text):
+            return self.checked("invalid_expression", f"{what} `{text}`", compile_template, text)
+        self.checked("invalid_attribute", what, check, text)
+        return text

@@ -1,0 +1,59 @@
+"""Whether instances pinned to one version can safely be pinned to another."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from orvanta.model.definition import JOIN_KINDS, Definition, Message, Node, Signal
+
+
+class MigrationReason(Struct, frozen=True):
+    code: str
+    element_id: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+def compare(old: Definition, new: Definition) -> list[MigrationReason]:
+    """Every reason to refuse the pair. The verdict holds for all instances of `old`."""
+    found = []
+    if old.id != new.id:
+        found.append(("process_identity_changed", old.id, f'is now the process "{new.id}"'))
+    for node in old.nodes.values():
+        if isinstance(node.detail, Message) and node.detail.name not in new.message_names:
+            problem = f'waits for the message "{node.detail.name}", which is no longer defined'
+            found.append(("message_not_correlatable", node.id, problem))
+        found += [(code, node.id, why) for code, why in _changes(node, new.nodes.get(node.id))]
+    for flow in old.flows.values():
+        successor = new.flows.get(flow.id)
+        if successor is None or (successor.source, successor.target) != (flow.source, flow.target):
+            problem = f'no longer leads from "{flow.source}" to "{flow.target}"'
+            found.append(("connection_removed", flow.id, problem))
+    return [MigrationReason(code, key, f'"{key}" {problem}') for code, key, problem in found]
+
+
+def _changes(old: Node, new: Node | None) -> Iterator[tuple[str, str]]:
+    if new is None:
+        yield "element_removed", "is missing from the new version"
+        return
+    if old.kind != new.kind:
+        yield "element_kind_changed", f"changed from {old.kind} to {new.kind}"
+    if old.parent != new.parent:
+        yield "element_moved", f"moved from {_scope(old)} to {_scope(new)}"
+    if old.host and new.host and old.host != new.host:
+        yield "boundary_host_changed", f'moved from "{old.host}" to "{new.host}"'
+    if (
+        isinstance(old.detail, Message | Signal)
+        and isinstance(new.detail, Message | Signal)
+        and old.detail.name != new.detail.name
+    ):
+        yield "message_binding_changed", f'waits for "{new.detail.name}", not "{old.detail.name}"'
+    before, after = (sorted(flow.id for flow in node.incoming) for node in (old, new))
+    if old.kind in JOIN_KINDS and before != after and max(len(before), len(after)) > 1:
+        yield "incoming_connections_changed", f"joins the flows {after}, not {before}"
+
+
+def _scope(node: Node) -> str:
+    return f'sub-process "{node.parent}"' if node.parent else "the top level"

@@ -1,0 +1,171 @@
+"""Reads one flow node: its kind, its bindings and what is particular to it."""
+
+import re
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from functools import partial
+
+from orvanta.expression import Expression
+from orvanta.model import time
+from orvanta.model.definition import (
+    UNSUPPORTED,
+    Assignment,
+    Binding,
+    Body,
+    Detail,
+    Flow,
+    Node,
+)
+from orvanta.model.document import ORVANTA, VENDORS, Tag
+from orvanta.model.events import POSITIONS, event_kind, read_event, read_message
+from orvanta.model.leftovers import report_leftovers
+from orvanta.model.work import read_work
+
+ACTIVITIES = frozenset(
+    """task manualTask scriptTask serviceTask userTask receiveTask sendTask businessRuleTask
+    subProcess adHocSubProcess transaction callActivity""".split()  # noqa: SIM905
+)
+GATEWAYS = frozenset(
+    {
+        "exclusiveGateway",
+        "parallelGateway",
+        "inclusiveGateway",
+        "complexGateway",
+        "eventBasedGateway",
+    }
+)
+FLOW_NODES = ACTIVITIES | GATEWAYS | POSITIONS.keys()
+WITH_RESULT = FLOW_NODES - GATEWAYS - {"task", "manualTask", "subProcess", "endEvent"}
+
+
+def kind_of(tag: Tag) -> str:
+    if custom := tag.get("element", ORVANTA):
+        return custom.strip()
+    if tag.name in POSITIONS:
+        return event_kind(tag)
+    if tag.name == "subProcess" and tag.flag("triggeredByEvent"):
+        return "eventSubProcess"
+    return tag.name
+
+
+def read_node(
+    tag: Tag,
+    kinds: Collection[str],
+    parent: str | None,
+    incoming: tuple[Flow, ...],
+    outgoing: tuple[Flow, ...],
+    body: Body | None,
+) -> Node:
+    errors_before = tag.document.error_count
+    kind, is_custom = kind_of(tag), bool(tag.get("element", ORVANTA))
+    is_gateway = tag.name in GATEWAYS
+    detail: Detail = body
+    if kind in kinds and not is_custom and tag.name in _DETAILS:
+        detail = _DETAILS[tag.name](tag)
+    inputs, outputs = (
+        ((), ()) if is_gateway else (_bindings(tag, "input"), _bindings(tag, "output"))
+    )
+    result_variable = _result_variable(tag) if is_custom or tag.name in WITH_RESULT else None
+    async_before = tag.vendor_flag("async", "asyncBefore")
+    async_after = tag.vendor_flag("asyncLeave", "asyncAfter")
+    attributes = _custom_attributes(tag) if is_custom else {}
+    if kind in kinds:
+        _check_markers(tag)
+        report_leftovers(tag, tag.element)
+    elif is_custom:
+        problem = f'names the custom element "{kind}", which is not registered'
+        tag.refuse("unsupported_element", f"{problem} (see ORVANTA_IMPORTS)")
+    else:
+        words = re.sub("(?=[A-Z])", " ", kind).lower()
+        tag.refuse("unsupported_element", f"cannot be executed: Orvanta has no {words} ({kind})")
+    return Node(
+        id=tag.id,
+        kind=kind if tag.document.error_count == errors_before else UNSUPPORTED,
+        name=tag.get("name"),
+        parent=parent,
+        incoming=incoming,
+        outgoing=outgoing,
+        detail=detail,
+        is_gateway=is_gateway,
+        is_conditional=any(flow.condition or flow.is_default for flow in outgoing),
+        host=host_of(tag),
+        async_before=async_before,
+        async_after=async_after,
+        inputs=inputs,
+        outputs=outputs,
+        result_variable=result_variable,
+        attributes=attributes,
+    )
+
+
+def host_of(tag: Tag) -> str | None:
+    if tag.name != "boundaryEvent":
+        return None
+    return (tag.get("attachedToRef") or "").strip().rpartition(":")[2]
+
+
+def _check_markers(tag: Tag) -> None:
+    """Attributes that turn a supported element into one that is not."""
+    for marker in ("isForCompensation", "instantiate"):
+        if tag.flag(marker):
+            tag.refuse("unsupported_element", f'has {marker}="true", which Orvanta cannot execute')
+    for quantity in ("startQuantity", "completionQuantity"):
+        if (tag.get(quantity) or "1").strip() != "1":
+            tag.refuse("unsupported_element", f"has a {quantity} other than 1")
+    if not tag.flag("cancelActivity", default=True):
+        tag.refuse("invalid_boundary", "must interrupt, as every error boundary does")
+    exclusive = tag.get("exclusive", *VENDORS)
+    if exclusive is not None and exclusive.lower() != "true":
+        problem = f'has exclusive="{exclusive}", which is dropped: an instance has one writer'
+        tag.warn("dropped_attribute", problem)
+
+
+def _bindings(tag: Tag, direction: str) -> tuple[Binding, ...]:
+    bindings: dict[str, Binding] = {}
+    for child in tag.extensions(direction, ORVANTA):
+        name, text = (child.get("name") or "").strip(), child.get("expression") or child.text
+        if not name or not text.strip():
+            child.refuse(
+                "invalid_binding", f"has an orvanta:{direction} with no name or expression"
+            )
+        elif name in bindings:
+            child.refuse("invalid_binding", f'binds the {direction} "{name}" twice')
+        elif expression := child.expression(f'{direction} "{name}"', text):
+            bindings[name] = Binding(child.identifier(f"{direction} name", name), expression)
+    return tuple(bindings.values())
+
+
+def _result_variable(tag: Tag) -> str | None:
+    names = tag.get("resultVariable", ORVANTA, *VENDORS), tag.get("resultVariableName", *VENDORS)
+    name = (names[0] or names[1] or "").strip()
+    return tag.identifier("resultVariable", name) if name else None
+
+
+def _custom_attributes(tag: Tag) -> dict[str, str]:
+    prefix = f"{{{ORVANTA}}}"
+    names = [key.removeprefix(prefix) for key in tag.element.attrib if key.startswith(prefix)]
+    own = [name for name in names if name not in ("element", "resultVariable")]
+    return {name: tag.get(name, ORVANTA) or "" for name in own}
+
+
+def _assignment(task: Tag) -> Assignment:
+    def read(name: str, check: Callable[[str], object] = str) -> str | Expression | None:
+        text = task.get(name, ORVANTA, *VENDORS)
+        return task.template(name, text, check) if text and text.strip() else None
+
+    any_time = datetime(2001, 1, 1, tzinfo=UTC)
+    return Assignment(
+        read("assignee"),
+        read("candidateUsers"),
+        read("candidateGroups"),
+        read("dueDate", partial(time.deadline, any_time)),
+    )
+
+
+_DETAILS: dict[str, Callable[[Tag], Detail]] = {
+    "scriptTask": read_work,
+    "serviceTask": read_work,
+    "userTask": _assignment,
+    "receiveTask": read_message,
+    **dict.fromkeys(POSITIONS, read_event),
+}

@@ -1,0 +1,154 @@
+"""Reads a process into a graph, one scope at a time, and checks how it is wired."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from orvanta.expression import Expression, is_template
+from orvanta.model.definition import Body, Definition, Flow, Message, Node
+from orvanta.model.document import BPMN, Tag
+from orvanta.model.leftovers import report_leftovers
+from orvanta.model.nodes import ACTIVITIES, FLOW_NODES, GATEWAYS, host_of, kind_of, read_node
+
+CONTAINERS = frozenset({"subProcess", "adHocSubProcess", "transaction"})
+EXPRESSION_LANGUAGES = ("javascript", "ecmascript", "js", "uel")
+
+
+class ProcessReader:
+    def __init__(self, process: Tag, kinds: Collection[str]) -> None:
+        self.process = process
+        self.kinds = kinds
+        self.tags: dict[str, Tag] = {}
+        self.nodes: dict[str, Node] = {}
+        self.flows: dict[str, Flow] = {}
+        self.data_names: dict[str, str] = {}
+
+    def read(self) -> Definition:
+        process = self.process
+        body = self._body(process, None)
+        report_leftovers(process, process.element)
+        declared = process.document.root.iterchildren(f"{{{BPMN}}}message")
+        names = {message.get("name", "").strip() or message.get("id", "") for message in declared}
+        names |= {n.detail.name for n in self.nodes.values() if isinstance(n.detail, Message)}
+        return Definition(
+            id=process.identifier("id", process.id),
+            name=process.get("name"),
+            body=body,
+            nodes=self.nodes,
+            flows=self.flows,
+            data_names=self.data_names,
+            message_names=frozenset(names),
+        )
+
+    def _members(self, container: Tag, *names: str) -> dict[str, Tag]:
+        members = {}
+        for child in container.children(*names):
+            tag = container.document.tag(child.element)
+            if not tag.id:
+                tag.refuse("missing_id", "has no id")
+            elif first := self.tags.get(tag.id):
+                tag.refuse("duplicate_id", f"has the same id as line {first.element.sourceline}")
+            else:
+                members[tag.identifier("id", tag.id)] = self.tags[tag.id] = tag
+        return members
+
+    def _body(self, container: Tag, parent: str | None) -> Body:
+        members = self._members(container, *FLOW_NODES)
+        incoming: dict[str, list[Flow]] = defaultdict(list)
+        outgoing: dict[str, list[Flow]] = defaultdict(list)
+        for tag in self._members(container, "sequenceFlow").values():
+            if flow := self._flow(tag, members):
+                self.flows[flow.id] = flow
+                incoming[flow.target].append(flow)
+                outgoing[flow.source].append(flow)
+        for key, tag in members.items():
+            _check_wiring(tag, members, outgoing[key])
+            body = self._body(tag, key) if tag.name in CONTAINERS else None
+            node = read_node(tag, self.kinds, parent, (*incoming[key],), (*outgoing[key],), body)
+            self.nodes[key] = node
+        entries = [tag for key, tag in members.items() if not (incoming[key] or host_of(tag))]
+        return Body(_starts(container, members, entries), self._declare(container))
+
+    def _declare(self, container: Tag) -> frozenset[str]:
+        data = self._members(container, "dataObject", "property", "dataObjectReference")
+        names = {}
+        for key, tag in data.items():
+            report_leftovers(tag, tag.element)
+            if tag.name != "dataObjectReference":
+                names[key] = (tag.get("name") or key).strip()
+        self.data_names |= names
+        for key, tag in data.items():
+            if name := self.data_names.get(tag.get("dataObjectRef") or ""):
+                self.data_names[key] = name
+        return frozenset(names.values())
+
+    def _flow(self, tag: Tag, members: dict[str, Tag]) -> Flow | None:
+        ends = []
+        for attribute in ("sourceRef", "targetRef"):
+            reference = (tag.get(attribute) or "").strip()
+            if reference in members:
+                ends.append(members[reference])
+            else:
+                problem = f'has {attribute}="{reference}", which is no element of the same scope'
+                tag.refuse("invalid_flow", problem)
+        if len(ends) < 2:
+            return None
+        source, target = ends
+        if source.name == "endEvent":
+            tag.refuse("invalid_flow", f"leaves {source.label}", source.id)
+        if target.name in ("startEvent", "boundaryEvent"):
+            tag.refuse("invalid_flow", f"leads into {target.label}", target.id)
+        is_default = (source.get("default") or "").strip() == tag.id
+        condition = _condition(tag, source, is_default)
+        report_leftovers(tag, tag.element)
+        return Flow(tag.id, source.id, target.id, condition, is_default)
+
+
+def _condition(flow: Tag, source: Tag, is_default: bool) -> Expression | None:
+    condition = flow.child("conditionExpression")
+    if condition is None:
+        return None
+    if is_default or source.name == "parallelGateway":
+        if condition.text.strip():
+            where = "a default flow" if is_default else "a flow out of a parallel gateway"
+            condition.warn("dropped_condition", f"has a condition, which BPMN ignores on {where}")
+        return None
+    language = (condition.get("language") or "javascript").lower()
+    if not condition.text.strip():
+        condition.refuse("invalid_expression", "has an empty condition")
+    elif not (is_template(condition.text) or any(n in language for n in EXPRESSION_LANGUAGES)):
+        condition.refuse("invalid_expression", f"has a condition in {language}, not JavaScript")
+    else:
+        return condition.expression("condition", condition.text)
+    return None
+
+
+def _check_wiring(tag: Tag, members: dict[str, Tag], outgoing: list[Flow]) -> None:
+    default = (tag.get("default") or "").strip()
+    if default and not any(flow.is_default for flow in outgoing):
+        tag.refuse("invalid_default", f'has the default flow "{default}", which does not leave it')
+    if tag.name in GATEWAYS - {"parallelGateway"} and not outgoing:
+        tag.refuse("no_outgoing_flow", "has no outgoing flow")
+    host = host_of(tag)
+    if host is not None and (host not in members or members[host].name not in ACTIVITIES):
+        tag.refuse(
+            "invalid_boundary", f'is attached to "{host}", which is no activity in its scope'
+        )
+
+
+def _starts(container: Tag, members: dict[str, Tag], entries: list[Tag]) -> tuple[str, ...]:
+    """Where tokens appear when the scope is entered, or when `start` is called."""
+    events = [tag for tag in members.values() if tag.name == "startEvent"]
+    plain = [tag for tag in events if kind_of(tag) == "startEvent"]
+    is_process = container.name == "process"
+    if not events:
+        if is_process or any(tag.name == "endEvent" for tag in members.values()):
+            container.refuse("no_start_event", "has no start event")
+        return tuple(tag.id for tag in entries)
+    for tag in entries:
+        if tag.name != "startEvent" and kind_of(tag) != "eventSubProcess":
+            tag.warn("unreachable_element", "has no incoming flow, so it never runs")
+    for extra in plain[1:]:
+        extra.refuse("several_start_events", f"is a second plain start event in {container.label}")
+    if not is_process and len(plain) < len(events) and kind_of(container) == "subProcess":
+        container.refuse("invalid_start_event", "may only have a plain start event")
+    return tuple(tag.id for tag in plain or (events if len(events) == 1 else ()))
