@@ -1,0 +1,66 @@
+"""What the kernel hands back: history, and the effects for the engine to store."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from orvanta.kernel.state import Variables, Wait
+from orvanta_executors import Failure
+
+HistoryEntry = tuple[str | None, str, dict[str, Any] | None]
+"""Element id, event and detail."""
+
+
+class JobInput(Struct, omit_defaults=True):
+    """What a job sees: its input bindings, and the variables as they were when it was made."""
+
+    inputs: dict[str, Raw]
+    variables: Variables
+    attempt: int
+    idempotency_key: str
+    business_key: str | None = None
+
+
+class IncidentReport(Struct, omit_defaults=True):
+    message: str
+    error: Failure | None = None
+    job: int | None = None
+    """The job that is dead-lettered with it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    token: int
+    element: str
+    wait: Wait
+    detail: JobInput | IncidentReport | dict[str, Raw] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    wait: Wait
+    is_cancelled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Repaired:
+    number: int
+    token: int
+    element: str
+    message: str
+
+
+@dataclass(slots=True)
+class Changes:
+    history: list[HistoryEntry] = field(default_factory=list)
+    opened: dict[int, Opened] = field(default_factory=dict)
+    closed: dict[int, Closed] = field(default_factory=dict)
+    """Waits by id. One that opens and closes within the pass is in neither."""
+    repairs: list[Repaired] = field(default_factory=list)
+    values: dict[int, Raw] = field(default_factory=dict)
+    dropped_values: list[int] = field(default_factory=list)
+    messages: list[tuple[str, Raw]] = field(default_factory=list)
+    """Emitted messages that no catch awaits yet."""
+    parked: set[int] = field(default_factory=set)
+    """Tokens at an async boundary, which only a later transaction may release."""

@@ -1,0 +1,175 @@
+"""One execution of a node: its frame, and the environment that faces the element."""
+
+import logging
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from msgspec import Raw
+
+from orvanta.errors import NotFoundError
+from orvanta.expression import Expression, ExpressionEngine, ExpressionError
+from orvanta.kernel.contracts import Clock, ErrorEvent, MessageEvent, RuleEngine, ScriptEngine
+from orvanta.kernel.ledger import Ledger
+from orvanta.kernel.state import Token
+from orvanta.model.definition import Node
+from orvanta.outbox import Dispatcher
+from orvanta.values import check_name, decode, encode, encode_variables
+
+
+class Execution:
+    """Implements `Frame` and `RuntimeEnvironment`. Only the driver's commit touches the state."""
+
+    __slots__ = (
+        "_ledger",
+        "_token",
+        "error",
+        "has_result",
+        "messages",
+        "node",
+        "raw_inputs",
+        "raw_outputs",
+        "terminates",
+    )
+
+    def __init__(self, ledger: Ledger, token: Token, node: Node) -> None:
+        self._ledger = ledger
+        self._token = token
+        self.node = node
+        self.raw_inputs: dict[str, Raw] = dict(token.inputs) if token.inputs else {}
+        self.raw_outputs: dict[str, Raw] = dict(token.outputs) if token.outputs else {}
+        self.has_result = False
+        """Whether the name `result` means the node's result yet, rather than a variable."""
+        self.error: ErrorEvent | None = None
+        self.messages: tuple[tuple[str, Raw], ...] = ()
+        self.terminates: str | None = None
+
+    # Data
+
+    @property
+    def inputs(self) -> Mapping[str, Any]:
+        return {name: decode(value) for name, value in self.raw_inputs.items()}
+
+    @property
+    def outputs(self) -> Mapping[str, Any]:
+        return {name: decode(value) for name, value in self.raw_outputs.items()}
+
+    @property
+    def result(self) -> Any:
+        return decode(self._token.result) if self._token.result else None
+
+    def _find(self, name: str) -> Raw | None:
+        token = self._token
+        scope = token.scope if token.child is None else token.child
+        return (
+            self.raw_outputs.get(name)
+            or self.raw_inputs.get(name)
+            or self._ledger.read(scope, name)
+        )
+
+    def get_data(self, name: str) -> Any:
+        value = self._find(name)
+        if value is None:
+            raise NotFoundError(f'no variable named "{name}" is visible')
+        return decode(value)
+
+    def get_data_by_id(self, data_id: str) -> Any:
+        name = self._ledger.definition.data_names.get(data_id)
+        if name is None:
+            raise NotFoundError(f'no data object or property has the id "{data_id}"')
+        return self.get_data(name)
+
+    def put(self, name: str, value: Any) -> None:
+        self.raw_outputs.update(encode_variables({name: value}))
+
+    def put_input(self, name: str, value: Any) -> None:
+        self.raw_inputs.update(encode_variables({name: value}))
+
+    # Expressions
+
+    def evaluate(self, expression: Expression) -> Any:
+        try:
+            return self.expression_engine.evaluate(expression, self._variables_for(expression))
+        except ExpressionError as error:
+            raise ExpressionError(f"`{expression.text}` failed: {error}") from None
+
+    def test(self, condition: Expression) -> bool:
+        try:
+            return self.expression_engine.test(condition, self._variables_for(condition))
+        except ExpressionError as error:
+            raise ExpressionError(f"`{condition.text}` failed: {error}") from None
+
+    def _variables_for(self, expression: Expression) -> dict[str, bytes]:
+        found = {}
+        for name in expression.names:
+            if name == "orvanta":
+                value: Raw | None = encode(self._about(), name)
+            elif name == "result" and self.has_result:
+                value = self._token.result
+            else:
+                value = self._find(name)
+            if value is not None:
+                found[name] = bytes(value)
+        return found
+
+    def _about(self) -> dict[str, Any]:
+        return {
+            "instanceId": self.instance_id,
+            "businessKey": self.business_key,
+            "attempt": self._token.attempt,
+            "idempotencyKey": self.idempotency_key,
+        }
+
+    # Control
+
+    def emit(self, event: ErrorEvent | MessageEvent) -> None:
+        if isinstance(event, ErrorEvent):
+            self.error = event
+        else:
+            name = check_name(event.name, "a message's name")
+            self.messages += ((name, encode(event.variables, f'message "{name}"')),)
+
+    def terminate(self, *, scope_only: bool = False) -> None:
+        self.terminates = "scope" if scope_only else "instance"
+
+    # The instance and the engine
+
+    @property
+    def instance_id(self) -> str:
+        return self._ledger.context.instance_id
+
+    @property
+    def business_key(self) -> str | None:
+        return self._ledger.context.business_key
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.instance_id}-{self._token.activation}"
+
+    @property
+    def now(self) -> datetime:
+        return self._ledger.context.now
+
+    @property
+    def logger(self) -> logging.Logger:
+        return self._ledger.context.services.logger
+
+    @property
+    def clock(self) -> Clock:
+        return self._ledger.context.services.clock
+
+    @property
+    def dispatcher(self) -> Dispatcher:
+        return self._ledger.context.services.dispatcher
+
+    @property
+    def expression_engine(self) -> ExpressionEngine:
+        return self._ledger.context.services.expression_engine
+
+    @property
+    def script_engine(self) -> ScriptEngine:
+        return self._ledger.context.services.script_engine
+
+    @property
+    def rule_engine(self) -> RuleEngine:
+        return self._ledger.context.services.rule_engine

@@ -1,0 +1,193 @@
+"""The primitive changes to a state. Each keeps the document and the effects in step."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from msgspec import Raw
+
+from orvanta.kernel.changes import Changes, Closed, IncidentReport, JobInput, Opened
+from orvanta.kernel.context import PassContext
+from orvanta.kernel.state import (
+    ROOT,
+    Cause,
+    Ending,
+    IncidentWait,
+    Scope,
+    ScopeWait,
+    State,
+    Step,
+    Token,
+    Variables,
+    Wait,
+)
+from orvanta.model.definition import Body, Definition
+
+LARGE_VALUE_BYTES = 1024
+
+
+class Ledger:
+    def __init__(self, state: State, context: PassContext, changes: Changes) -> None:
+        self.state = state
+        self.context = context
+        self.changes = changes
+        self.unsettled: set[int] = set()
+        """Scopes whose joins, or whose end, may have come due."""
+
+    @cached_property
+    def definition(self) -> Definition:
+        return self.context.load_definition()
+
+    def next_id(self) -> int:
+        self.state.counter += 1
+        return self.state.counter
+
+    def record(self, element: str | None, event: str, detail: dict[str, Any] | None = None) -> None:
+        self.changes.history.append((element, event, detail))
+
+    # Tokens
+
+    def add_token(self, element: str, scope: int, via: str | None = None) -> Token:
+        token = Token(self.next_id(), element, scope, via=via)
+        self.state.tokens[token.id] = token
+        self.state.scopes[scope].tokens += 1
+        self.state.agenda.append(token.id)
+        return token
+
+    def consume(self, token: Token) -> None:
+        del self.state.tokens[token.id]
+        self.state.scopes[token.scope].tokens -= 1
+        self.unsettled.add(token.scope)
+
+    def park(
+        self,
+        token: Token,
+        wait: Wait,
+        detail: JobInput | IncidentReport | dict[str, Raw] | None = None,
+    ) -> None:
+        token.wait, token.wait_id = wait, self.next_id()
+        if type(wait) is not ScopeWait:
+            self.changes.opened[token.wait_id] = Opened(token.id, token.element, wait, detail)
+
+    def raise_incident(self, token: Token, cause: Cause, report: IncidentReport) -> None:
+        self.park(token, IncidentWait(cause), report)
+        self.record(token.element, "incident", {"cause": cause, "message": report.message})
+
+    def release(self, token: Token, *, cancelled: bool = False) -> None:
+        """End the token's wait, if it has one."""
+        wait, token.wait, token.holds = token.wait, None, ()
+        if wait is None or type(wait) is ScopeWait:
+            return
+        if self.changes.opened.pop(token.wait_id, None) is None:
+            self.changes.closed[token.wait_id] = Closed(wait, cancelled)
+
+    def wake(self, token: Token, step: Step) -> None:
+        self.release(token)
+        token.step = step
+        self.state.agenda.append(token.id)
+
+    def cancel(self, token: Token) -> None:
+        """Remove the token, with everything that runs beneath it."""
+        if token.child is not None:
+            self.clear_scope(token.child)
+            self.close_scope(token)
+        self.release(token, cancelled=True)
+        if token.activation and token.step != "leave":
+            self.record(token.element, "cancelled")
+        self.consume(token)
+
+    # Scopes
+
+    def open_scope(self, anchor: Token, body: Body, variables: dict[str, Raw]) -> None:
+        scope = Scope(self.next_id(), Variables(), anchor.element, anchor.scope, anchor.id)
+        self.state.scopes[scope.id] = scope
+        anchor.child = scope.id
+        for name, value in variables.items():
+            self.store(scope, name, value)
+        for element in body.starts:
+            self.add_token(element, scope.id)
+        self.unsettled.add(scope.id)
+
+    def close_scope(self, anchor: Token) -> None:
+        if anchor.child is not None:
+            self.state.loose += self.state.scopes.pop(anchor.child).variables.large.values()
+            anchor.child = None
+
+    def clear_scope(self, scope: int) -> None:
+        for token in [token for token in self.state.tokens.values() if token.scope == scope]:
+            self.cancel(token)
+        self.state.scopes[scope].joins.clear()
+
+    def end(self, ending: Ending) -> None:
+        self.clear_scope(ROOT)
+        self.state.ending, self.state.suspended = ending, False
+
+    def outwards(self, scope_id: int | None) -> Iterator[Scope]:
+        while scope_id is not None:
+            scope = self.state.scopes[scope_id]
+            yield scope
+            scope_id = scope.parent
+
+    # Variables
+
+    def read(self, scope_id: int, name: str) -> Raw | None:
+        for scope in self.outwards(scope_id):
+            variables = scope.variables
+            if name in variables.small:
+                return variables.small[name]
+            if name in variables.large:
+                row = variables.large[name]
+                return self.changes.values.get(row) or self.context.load_value(row)
+            if self._declares(scope, name):
+                break
+        return None
+
+    def write(self, scope_id: int, name: str, value: Raw) -> None:
+        """Write to the nearest scope that holds the name, otherwise to the root."""
+        for scope in self.outwards(scope_id):
+            if scope.parent is None or name in scope.variables or self._declares(scope, name):
+                self.store(scope, name, value)
+                return
+
+    def store(self, scope: Scope, name: str, value: Raw) -> None:
+        variables = scope.variables
+        if name in variables.large:
+            self.state.loose.append(variables.large.pop(name))
+        if len(value) > LARGE_VALUE_BYTES:
+            variables.small.pop(name, None)
+            variables.large[name] = row = self.next_id()
+            self.changes.values[row] = value
+        else:
+            variables.small[name] = value
+
+    def snapshot(self, scope_id: int, names: tuple[str, ...] | None) -> Variables:
+        """The visible variables among `names`. Side rows never change, so they are not copied."""
+        seen = Variables()
+        hidden: set[str] = set()
+        for scope in self.outwards(scope_id):
+            small, large = scope.variables.small, scope.variables.large
+            for name in (*small, *large) if names is None else names:
+                if name in hidden or name in seen:
+                    continue
+                if name in small:
+                    seen.small[name] = small[name]
+                elif name in large:
+                    seen.large[name] = large[name]
+            hidden |= self._declared(scope)
+        return seen
+
+    def drop_loose_values(self) -> None:
+        state, changes = self.state, self.changes
+        if state.loose:
+            held = {row for token in state.tokens.values() for row in token.holds}
+            for row in state.loose:
+                if row not in held and changes.values.pop(row, None) is None:
+                    changes.dropped_values.append(row)
+            state.loose = [row for row in state.loose if row in held]
+
+    def _declares(self, scope: Scope, name: str) -> bool:
+        return name in self._declared(scope)
+
+    def _declared(self, scope: Scope) -> frozenset[str]:
+        body = None if scope.element is None else self.definition.nodes[scope.element].detail
+        return body.declared if isinstance(body, Body) else frozenset()
