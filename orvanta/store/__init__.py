@@ -1,0 +1,1 @@
+"""SQL tables and queries, the same on PostgreSQL and SQLite."""

@@ -1,0 +1,149 @@
+"""Queries that passes and housekeeping make on instances and their waits."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    BindParameter,
+    Connection,
+    bindparam,
+    exists,
+    func,
+    select,
+    true,
+    union,
+    union_all,
+)
+
+from orvanta.kernel.state import LIVE
+from orvanta.store import tables
+from orvanta.store.sql import NOW, Row, insert_if_absent
+from orvanta.store.tables import inbox, instances, jobs, receipts, timers, values, waiters
+
+_IDS: BindParameter[Any] = bindparam("ids", expanding=True)
+_rows = select(instances).where(instances.c.instance_id.in_(_IDS)).order_by(instances.c.instance_id)
+_lock = {
+    wait: _rows.with_for_update(key_share=True, skip_locked=not wait) for wait in (True, False)
+}
+_take_inbox = (
+    inbox.delete()
+    .where(inbox.c.instance_id.in_(_IDS))
+    .returning(inbox.c.instance_id, inbox.c.number, inbox.c.trigger)
+)
+_waiters = select(waiters).where(waiters.c.instance_id == bindparam("id"))
+
+
+def find(connection: Connection, ids: Collection[str]) -> Sequence[Row]:
+    return connection.execute(_rows, {"ids": list(ids)}).all()
+
+
+def lock(connection: Connection, ids: Collection[str], *, wait: bool) -> Sequence[Row]:
+    """Claim instances; without `wait`, only those that nobody else holds."""
+    return connection.execute(_lock[wait], {"ids": list(ids)}).all()
+
+
+def take_inbox(connection: Connection, ids: Collection[str]) -> list[Row]:
+    return sorted(connection.execute(_take_inbox, {"ids": list(ids)}), key=lambda row: row.number)
+
+
+def status(connection: Connection, workspace: str, instance_id: str) -> str | None:
+    query = select(instances.c.status).filter_by(workspace=workspace, instance_id=instance_id)
+    found: str | None = connection.scalar(query)
+    return found
+
+
+def large_values(
+    connection: Connection, keys: Collection[tuple[str, int]]
+) -> dict[tuple[str, int], str]:
+    found = {}
+    by_instance: dict[str, list[int]] = {}
+    for instance_id, number in keys:
+        by_instance.setdefault(instance_id, []).append(number)
+    for instance_id, numbers in by_instance.items():
+        query = select(values.c.number, values.c.value).filter_by(instance_id=instance_id)
+        for number, value in connection.execute(query.where(values.c.number.in_(numbers))):
+            found[instance_id, number] = value
+    return found
+
+
+def waiters_of(connection: Connection, instance_id: str) -> Sequence[Row]:
+    return connection.execute(_waiters, {"id": instance_id}).all()
+
+
+def unanswered_waiters(connection: Connection, task_ids: Collection[str]) -> Sequence[Row]:
+    query = select(waiters).where(waiters.c.task_id.in_(task_ids), waiters.c.status.is_(None))
+    return connection.execute(query).all()
+
+
+def any_answer_overdue(connection: Connection) -> bool:
+    return bool(connection.scalar(select(exists().where(waiters.c.send_at <= NOW))))
+
+
+def overdue_answers(connection: Connection, limit: int) -> Sequence[Row]:
+    query = select(waiters).where(waiters.c.send_at <= NOW).limit(limit)
+    return connection.execute(query.with_for_update(key_share=True, skip_locked=True)).all()
+
+
+def earlier_answer(connection: Connection, receipt: dict[str, Any]) -> str | None:
+    """Store the receipt and give None, unless the request has been served before."""
+    if insert_if_absent(connection, receipts, receipt):
+        return None
+    key = {name: receipt[name] for name in ("workspace", "digest")}
+    return str(connection.scalar(select(receipts.c.answer).filter_by(**key)))
+
+
+def due_timers(connection: Connection, now: float, limit: int) -> Sequence[Row]:
+    query = select(timers).where(timers.c.due <= now).order_by(timers.c.due, *timers.primary_key)
+    return connection.execute(query.limit(limit)).all()
+
+
+def overdue_passes(connection: Connection, limit: int) -> Sequence[str]:
+    overdue = [
+        select(table.c.instance_id)
+        .where(table.c.pass_at <= NOW)
+        .order_by(table.c.pass_at)
+        .limit(limit)
+        for table in (instances, inbox)
+    ]
+    return connection.scalars(union(*(query.subquery().select() for query in overdue))).all()
+
+
+_agenda = select(
+    select(func.min(timers.c.due)).scalar_subquery().label("next_timer"),
+    (exists().where(instances.c.pass_at <= NOW) | exists().where(inbox.c.pass_at <= NOW)).label(
+        "passes"
+    ),
+)
+
+
+def agenda(connection: Connection) -> Row:
+    """The next due time, and whether a pass is overdue, in one cheap query."""
+    return connection.execute(_agenda).one()
+
+
+def live_after(connection: Connection, cursor: str, limit: int) -> tuple[list[Row], str]:
+    """The live ones among the next `limit` instances, and the next cursor."""
+    ids = select(instances.c.instance_id).where(instances.c.instance_id > cursor)
+    page = connection.scalars(ids.order_by(instances.c.instance_id).limit(limit)).all()
+    rows = connection.execute(_rows.where(instances.c.status.in_(LIVE)), {"ids": list(page)})
+    return list(rows), page[-1] if len(page) == limit else ""
+
+
+def stored_waits(connection: Connection, ids: Collection[str]) -> dict[str, set[int]]:
+    """For each instance, the waits that a row explains."""
+    conditions = {
+        inbox: true(),
+        timers: true(),
+        tables.subscriptions: true(),
+        jobs: jobs.c.check_at.is_not(None),
+        tables.user_tasks: tables.user_tasks.c.status == "open",
+        tables.incidents: tables.incidents.c.status == "open",
+    }
+    queries = [
+        select(table.c.instance_id, table.c.number).where(table.c.instance_id.in_(ids), is_open)
+        for table, is_open in conditions.items()
+    ]
+    found: dict[str, set[int]] = {instance_id: set() for instance_id in ids}
+    for instance_id, number in connection.execute(union_all(*queries)):
+        found[instance_id].add(number)
+    return found

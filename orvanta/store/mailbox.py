@@ -1,0 +1,51 @@
+"""Queries on subscriptions and buffered messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from orvanta.store.sql import Row, lock_names
+from orvanta.store.tables import messages, subscriptions
+
+
+def lock_addresses(connection: Connection, workspace: str, pairs: list[tuple[str, str]]) -> None:
+    """Sender and subscriber both take this lock before they look for each other."""
+    lock_names(connection, [("message", workspace, name, key) for name, key in pairs])
+
+
+def oldest_subscription(connection: Connection, workspace: str, name: str, key: str) -> Row | None:
+    query = select(subscriptions).filter_by(workspace=workspace, kind="message", name=name, key=key)
+    oldest = query.order_by(subscriptions.c.created_at, *subscriptions.primary_key).limit(1)
+    return connection.execute(oldest).first()
+
+
+def take_signal_subscriptions(connection: Connection, workspace: str, name: str) -> Sequence[Row]:
+    delete = subscriptions.delete().filter_by(workspace=workspace, kind="signal", name=name)
+    return connection.execute(delete.returning(subscriptions)).all()
+
+
+def buffer(connection: Connection, **row: Any) -> None:
+    connection.execute(messages.insert(), row)
+
+
+def take_buffered(
+    connection: Connection, workspace: str, name: str, key: str | None, instance_id: str, now: float
+) -> str | None:
+    """Consume the oldest unexpired message for this catch, and give its payload."""
+    addresses = [messages.c.instance_id == instance_id]
+    addresses += [] if key is None else [messages.c.key == key]
+    query = select(messages.c.id).filter_by(workspace=workspace, name=name)
+    query = query.where(messages.c.expires_at > now).order_by(messages.c.id).limit(1)
+    # One query for each address, so that each uses its own index.
+    ids = [found for address in addresses if (found := connection.scalar(query.where(address)))]
+    if not ids:
+        return None
+    delete = messages.delete().filter_by(id=min(ids)).returning(messages.c.payload)
+    payload: str | None = connection.scalar(delete)
+    return payload
+
+
+def forget(connection: Connection, subscription: Row) -> None:
+    key = {"instance_id": subscription.instance_id, "number": subscription.number}
+    connection.execute(subscriptions.delete().filter_by(**key))
