@@ -1,0 +1,1 @@
+"""The Celery side of the engine: its app, and the dispatcher that publishes through it."""

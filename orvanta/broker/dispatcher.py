@@ -1,0 +1,132 @@
+"""The dispatcher that publishes through Celery."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from celery import Celery
+from celery.utils.nodenames import anon_nodename
+
+from orvanta.broker import answers, foreign
+from orvanta.broker.app import PASS_TASK, App, job_task
+from orvanta.broker.events import EventSender
+from orvanta.outbox import (
+    ENGINE_QUEUE,
+    Answer,
+    ForeignTask,
+    JobMessage,
+    Lineage,
+    PassMessage,
+    PassReport,
+)
+from orvanta.settings import Settings
+from orvanta_executors import Outcome
+
+# Housekeeping repeats what is lost, so a caller is not kept waiting for a broker that is down.
+_RETRY_ONCE = {"max_retries": 1, "interval_start": 0, "interval_step": 0, "interval_max": 0}
+
+
+def pass_name(lineage: Lineage) -> str:
+    """Flower makes a metric label of each name, so names hold no instance id."""
+    return f"{PASS_TASK}:{lineage.process}"
+
+
+def job_name(job: JobMessage) -> str:
+    return f"{job_task(job.queue)}:{job.lineage.process}.{job.element_id}"
+
+
+class CeleryDispatcher:
+    def __init__(self, settings: Settings, app: Celery | None = None) -> None:
+        broker = settings.broker()
+        self.app = app or App(lambda: broker)
+        self.hostname: str = anon_nodename()
+        """The worker that events are credited to."""
+        self.events = EventSender(self.app)
+        self._celery_app = settings.celery_app
+
+    @cached_property
+    def users_app(self) -> Celery:
+        return foreign.load_app(self._celery_app) if self._celery_app else self.app
+
+    @cached_property
+    def _router(self) -> Celery:
+        """The next link of a caller's chain follows the user's routes, where they are known."""
+        return self.users_app if foreign.share_broker(self.app, self.users_app) else self.app
+
+    def send(self, messages: Sequence[PassMessage | JobMessage], database_id: str) -> None:
+        with self.app.producer_or_acquire() as producer:
+            for message in messages:
+                lineage = message.lineage
+                options: dict[str, Any]
+                if isinstance(message, JobMessage):
+                    name, subject = job_task(message.queue), message.job_id
+                    options = {"queue": message.queue, "shadow": job_name(message)}
+                    options["task_id"] = message.task_id
+                else:
+                    name, subject = PASS_TASK, lineage.instance_id
+                    options = {"queue": ENGINE_QUEUE, "shadow": pass_name(lineage)}
+                self.app.send_task(
+                    name,
+                    (subject, database_id),
+                    argsrepr=repr((subject,)),
+                    root_id=lineage.root_id,
+                    parent_id=lineage.parent_id,
+                    ignore_result=True,
+                    add_to_parent=False,
+                    producer=producer,
+                    retry_policy=_RETRY_ONCE,
+                    **options,
+                )
+
+    def report(self, passes: Sequence[PassReport]) -> None:
+        for report in passes:
+            lineage, began = report.lineage, time.time() - report.seconds
+            task = {"uuid": report.task_id, "timestamp": began}
+            received = {
+                "type": "task-received",
+                "name": pass_name(lineage),
+                "args": repr((lineage.instance_id,)),
+                "kwargs": "{}",
+                "root_id": lineage.root_id,
+                "parent_id": lineage.parent_id,
+                "retries": 0,
+            }
+            succeeded = {
+                "uuid": report.task_id,
+                "result": repr(report.status),
+                "runtime": report.seconds,
+            }
+            self.events.add(
+                self.hostname,
+                task | received,
+                task | {"type": "task-started"},
+                succeeded | {"type": "task-succeeded"},
+            )
+
+    def answer(self, answer: Answer) -> None:
+        has_links = answer.request.get("chain") or answer.request.get("callbacks")
+        event = answers.finish(self.app, self._router if has_links else self.app, answer)
+        self.events.add(answer.request.get("hostname", self.hostname), event)
+
+    def backlog(self, queue: str) -> int:
+        with self.app.pool.acquire(block=True) as connection:
+            connection.ensure_connection(max_retries=1, interval_start=0)
+            with connection.channel() as channel:
+                try:
+                    return int(channel.queue_declare(queue, passive=True).message_count)
+                except connection.channel_errors:
+                    return 0  # an empty queue does not exist on Redis
+
+    def forward(self, task: ForeignTask) -> None:
+        foreign.forward(self.app, self.users_app, task)
+
+    def outcome_of(self, task_id: str) -> Outcome | None:
+        return foreign.outcome_of(self.users_app, task_id)
+
+    def revoke(self, task_id: str) -> None:
+        self.users_app.control.revoke(task_id)
+
+    def close(self) -> None:
+        self.events.flush()
+        self.app.close()

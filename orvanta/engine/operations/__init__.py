@@ -1,0 +1,1 @@
+"""The operations, by topic. `orvanta.Engine` has them all."""

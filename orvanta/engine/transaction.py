@@ -1,0 +1,257 @@
+"""One database transaction: it claims instances, runs their passes and gathers what they owe."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Raw
+from sqlalchemy import Connection, exc
+
+from orvanta.engine import waiters
+from orvanta.engine.effects import Effects
+from orvanta.engine.instance import LiveInstance, News, decode_news, to_text
+from orvanta.errors import DatabaseUnavailableError, NotFoundError
+from orvanta.kernel.advance import advance
+from orvanta.kernel.changes import Changes, HistoryEntry, IncidentReport
+from orvanta.kernel.context import PassContext
+from orvanta.kernel.state import LIVE, MessageWait, Status
+from orvanta.kernel.triggers import Fault, Resume, Trigger
+from orvanta.outbox import Answer, JobMessage, PassMessage, PassReport
+from orvanta.store import live, mailbox, tables
+from orvanta.store.writes import Writes
+
+if TYPE_CHECKING:
+    from orvanta.engine.core import Caller, Core
+
+STEPS_PER_PASS = 2000
+SECONDS_PER_TRANSACTION = 0.2
+PASS_GRACE_SECONDS = 0.5
+"""How long a queued pass is left to the workers before housekeeping runs it."""
+MESSAGE_TTL_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    instance_id: str
+    process: str
+    old_status: Status | None
+    status: Status
+    at: float
+    history: list[HistoryEntry]
+
+
+@dataclass(slots=True)
+class Outbox:
+    messages: list[PassMessage | JobMessage] = field(default_factory=list)
+    passes: list[PassReport] = field(default_factory=list)
+    answers: list[tuple[str, Answer]] = field(default_factory=list)
+    revocations: list[str] = field(default_factory=list)
+    saved: list[Saved] = field(default_factory=list)
+
+
+class Budget:
+    """Bounds a pass by steps and a transaction by time, so that no lock is held for long."""
+
+    def __init__(self, steps: int, deadline: float) -> None:
+        self.steps, self.deadline = steps, deadline
+        self.spent = 0
+
+    def __call__(self) -> bool:
+        if self.spent >= self.steps or (self.spent and time.monotonic() > self.deadline):
+            return False
+        self.spent += 1
+        return True
+
+
+class Transaction:
+    def __init__(
+        self,
+        core: Core,
+        caller: Caller,
+        connection: Connection,
+        *,
+        is_joined: bool = False,
+        fault: IncidentReport | None = None,
+    ) -> None:
+        self.core = core
+        self.caller = caller
+        self.connection = connection
+        self.is_joined = is_joined
+        """Whether the caller commits, so that nothing can be published from here."""
+        self.fault = fault
+        """Why the last try at this transaction failed."""
+        self.now = core.services.clock.now().astimezone(UTC)
+        self.timestamp = self.now.timestamp()
+        self.writes = Writes()
+        self.outbox = Outbox()
+        self.advanced: set[str] = set()
+        self._deadline: float | None = None
+
+    def flush(self) -> None:
+        self.writes.flush(self.connection)
+
+    def claim(self, ids: Collection[str], *, wait: bool) -> list[LiveInstance]:
+        """Lock instances and take their inboxes. One that has news must then be advanced."""
+        rows = live.lock(self.connection, ids, wait=wait)
+        claimed = {row.instance_id: LiveInstance.from_row(row) for row in rows}
+        if claimed:
+            for row in live.take_inbox(self.connection, claimed):
+                claimed[row.instance_id].news.append(decode_news(row.trigger))
+        return list(claimed.values())
+
+    def require(self, instance_id: str, what: str | None = None) -> LiveInstance:
+        """Claim one instance of the caller's workspace."""
+        for instance in self.claim([instance_id], wait=True):
+            if instance.workspace == self.caller.workspace:
+                return instance
+        raise NotFoundError(f"there is no {what or f'instance {instance_id!r}'}")
+
+    def post(self, instance_id: str, workspace: str, news: News) -> None:
+        """Leave news in the inbox of an instance that is not claimed here."""
+        row = {"instance_id": instance_id, "number": news.wait, "workspace": workspace}
+        self.writes.insert(
+            tables.inbox, row | {"trigger": to_text(news), "pass_at": PASS_GRACE_SECONDS}
+        )
+
+    def advance(self, instance: LiveInstance, *triggers: Trigger) -> None:
+        """Run one pass. Outside a worker, apply the triggers and queue a pass for the rest."""
+        began = time.monotonic()
+        self._deadline = self._deadline or began + SECONDS_PER_TRANSACTION
+        self.advanced.add(instance.id)
+        may_step = self.caller.runs_passes and not self.is_joined and self.fault is None
+        budget = Budget(STEPS_PER_PASS if may_step else 0, self._deadline)
+        due: Sequence[Trigger] = [*instance.news, *triggers]
+        if self.fault is not None:
+            due = [*due, Fault(self.fault)]
+        instance.news = []
+        context, changes = self._context(instance), Changes()
+        looked_up: set[int] = set()
+        while True:
+            advance(instance.state, due, context, budget, changes)
+            due = self._buffered_messages(instance, changes, looked_up)
+            if not due:
+                break
+        self._save(instance, changes, time.monotonic() - began if budget.spent else None)
+
+    def _context(self, instance: LiveInstance) -> PassContext:
+        def load_value(number: int) -> Raw:
+            try:
+                found = live.large_values(self.connection, [(instance.id, number)])
+            except exc.DBAPIError as error:
+                raise DatabaseUnavailableError(
+                    f"a variable could not be read: {error.orig}"
+                ) from error
+            return Raw(found[instance.id, number].encode())
+
+        return PassContext(
+            instance.id,
+            instance.business_key,
+            self.now,
+            self.core.services,
+            lambda: self.core.definitions.load(self.connection, instance.version_id),
+            load_value,
+        )
+
+    def buffer(self, workspace: str, name: str, payload: Raw, ttl: float, **address: Any) -> None:
+        mailbox.buffer(
+            self.connection,
+            workspace=workspace,
+            name=name,
+            payload=bytes(payload).decode(),
+            created_at=self.timestamp,
+            expires_at=self.timestamp + ttl,
+            **address,
+        )
+
+    def _buffered_messages(
+        self, instance: LiveInstance, changes: Changes, looked_up: set[int]
+    ) -> list[Resume]:
+        """Give each new message catch the oldest buffered message that is meant for it."""
+        while changes.messages:
+            name, payload = changes.messages.pop(0)
+            self.buffer(
+                instance.workspace, name, payload, MESSAGE_TTL_SECONDS, instance_id=instance.id
+            )
+        catches = [
+            (number, opened.token, opened.wait)
+            for number, opened in changes.opened.items()
+            if type(opened.wait) is MessageWait and number not in looked_up
+        ]
+        if not catches:
+            return []
+        addresses = [(wait.name, wait.key) for *_, wait in catches if wait.key is not None]
+        mailbox.lock_addresses(self.connection, instance.workspace, addresses)
+        for number, token, wait in catches:
+            looked_up.add(number)
+            text = mailbox.take_buffered(
+                self.connection,
+                instance.workspace,
+                wait.name,
+                wait.key,
+                instance.id,
+                self.timestamp,
+            )
+            if text is not None:
+                # One at a time: this message may cancel the other catches.
+                return [Resume(token, number, Raw(text.encode()))]
+        return []
+
+    def _save(self, instance: LiveInstance, changes: Changes, seconds: float | None) -> None:
+        caller, state, outbox = self.caller, instance.state, self.outbox
+        old_status, status = instance.status, state.status
+        instance.status = status
+        instance.revision += 1
+        if status != old_status:
+            entry = (None, "status", {"status": status})
+            changes.history.insert(
+                0 if old_status is None and status in LIVE else len(changes.history), entry
+            )
+        pass_id = (
+            caller.task_id
+            if caller.is_pass and caller.task_id
+            else f"{instance.id}-p{instance.revision}"
+        )
+        if instance.root_task_id is None:
+            instance.root_task_id = caller.root_id or (None if seconds is None else pass_id)
+        Effects(self, instance, pass_id).write(changes)
+        waiters.answer_due(self, instance)
+        row = {
+            "instance_id": instance.id,
+            "version": instance.version,
+            "version_id": instance.version_id,
+            "status": status,
+            "revision": instance.revision,
+            "has_waiters": instance.waiters != [],
+            "root_task_id": instance.root_task_id,
+            "pass_at": None,
+            "state": to_text(state),
+        }
+        if state.ending and old_status in (None, *LIVE):
+            row["ended_at"] = self.timestamp
+        if state.wants_pass:
+            row["pass_at"] = 0.0 if self.is_joined else PASS_GRACE_SECONDS
+            parent = caller.task_id if seconds is None else pass_id
+            outbox.messages.append(PassMessage(instance.lineage(parent)))
+        if old_status is None:
+            row.update(
+                workspace=instance.workspace,
+                process=instance.process,
+                business_key=instance.business_key,
+                created_at=self.timestamp,
+            )
+            self.writes.insert(tables.instances, row)
+        else:
+            self.writes.update(tables.instances, row)
+        if seconds is not None and not caller.is_pass:
+            outbox.passes.append(
+                PassReport(instance.lineage(caller.task_id), pass_id, status, seconds)
+            )
+        outbox.saved.append(
+            Saved(
+                instance.id, instance.process, old_status, status, self.timestamp, changes.history
+            )
+        )

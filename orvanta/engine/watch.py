@@ -1,0 +1,87 @@
+"""Watches running jobs from a thread: renews their leases, and stops those that must end."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from orvanta.errors import DatabaseUnavailableError
+from orvanta.store import leases
+from orvanta.store.database import Database
+
+TICK_SECONDS = 0.1
+CHECK_SECONDS = 0.4
+"""How soon a running job notices that it has been cancelled."""
+IDLE_TICKS = 20
+
+logger = logging.getLogger("orvanta")
+
+
+@dataclass(eq=False)
+class Watch:
+    job: Any
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set once the job is cancelled, or another worker has claimed it."""
+    on_tick: Callable[[], None] | None = None
+    checked: float = field(default_factory=time.monotonic)
+    renewed: float = field(default_factory=time.monotonic)
+
+
+class Watcher:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self.database = database
+        self.lease_seconds = lease_seconds
+        self._watches: set[Watch] = set()
+        self._lock = threading.Lock()
+        self._running_in: int | None = None
+        """The process whose thread is watching; a fork does not inherit the thread."""
+
+    @contextmanager
+    def watching(self, job: Any) -> Iterator[Watch]:
+        watch = Watch(job)
+        with self._lock:
+            self._watches.add(watch)
+            if self._running_in != os.getpid():
+                self._running_in = os.getpid()
+                threading.Thread(target=self._run, name="orvanta-leases", daemon=True).start()
+        try:
+            yield watch
+        finally:
+            self._watches.discard(watch)
+
+    def _run(self) -> None:
+        idle = 0
+        while True:
+            time.sleep(TICK_SECONDS)
+            with self._lock:
+                watches = list(self._watches)
+                idle = 0 if watches else idle + 1
+                if idle > IDLE_TICKS:
+                    self._running_in = None
+                    return
+            for watch in watches:
+                try:
+                    if watch.on_tick is not None:
+                        watch.on_tick()
+                    self._check(watch)
+                except DatabaseUnavailableError as error:
+                    logger.warning("could not renew a lease: %s", error)
+                except Exception:
+                    logger.exception("could not watch a job")
+
+    def _check(self, watch: Watch) -> None:
+        now, job = time.monotonic(), watch.job
+        if watch.stop.is_set() or now - watch.checked < min(CHECK_SECONDS, self.lease_seconds / 4):
+            return
+        watch.checked = now
+        if now - watch.renewed >= self.lease_seconds / 4:
+            held = self.database.write(lambda c: leases.renew(c, job, self.lease_seconds))
+            watch.renewed = now
+        else:
+            held = self.database.read(lambda connection: leases.is_held(connection, job))
+        if not held:
+            watch.stop.set()

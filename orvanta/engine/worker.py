@@ -1,0 +1,83 @@
+"""The engine as a worker uses it: the operations, and what only workers do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from orvanta.engine import ids, waiters
+from orvanta.engine.engine import Engine
+from orvanta.engine.execution import Executor
+from orvanta.engine.housekeeping import Housekeeper
+from orvanta.engine.jobs import Ending, Jobs
+from orvanta.engine.transaction import Transaction
+from orvanta.errors import ConfigurationError
+from orvanta.kernel.commands import Cancel
+from orvanta.store import live
+from orvanta_executors import Failure, Outcome
+
+
+class WorkerEngine(Engine):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._caller = replace(self._caller, actor="celery", runs_passes=True)
+        self._jobs = Jobs(self._core, Executor(self._core))
+
+    @property
+    def database_id(self) -> str:
+        return self._core.database.id
+
+    def disconnect(self) -> None:
+        self._core.database.close()
+
+    def in_task(self, task_id: str, root_id: str | None) -> Self:
+        return self._as(replace(self._caller, task_id=task_id, root_id=root_id or task_id))
+
+    def housekeeper(self) -> Housekeeper:
+        return Housekeeper(self._jobs, self._caller)
+
+    def check_database(self, database_id: str) -> None:
+        if database_id != self.database_id:
+            raise ConfigurationError(
+                f"this message belongs to the database {database_id}, but this worker uses "
+                f"{self._core.database.name} ({self.database_id}). "
+                "Give each Orvanta database a broker, or a Redis database, of its own"
+            )
+
+    def run_pass(self, instance_id: str) -> None:
+        self._core.run_passes(replace(self._caller, is_pass=True), [instance_id], wait=True)
+
+    def run_job(self, job_id: str, worker: str) -> Ending | None:
+        return self._jobs.run(self._caller, job_id, worker)
+
+    def task_returned(self, job_id: str, result: Any) -> None:
+        """A user's own Celery task has succeeded."""
+        self._task_ended(job_id, Outcome(result))
+
+    def task_failed(self, job_id: str) -> None:
+        """Celery tells a link on another worker only that the task failed; the backend says how."""
+        unknown = Failure(
+            "CeleryTaskFailed",
+            "the task failed, and no result backend holds its exception; see its worker's log",
+        )
+        outcome = self._core.dispatcher.outcome_of(ids.foreign_task_id(job_id))
+        self._task_ended(
+            job_id, outcome if outcome and outcome.failure else Outcome(failure=unknown)
+        )
+
+    def _task_ended(self, job_id: str, outcome: Outcome) -> None:
+        self._jobs.finish(self._caller, job_id, Ending.of(outcome), "ready", "running", "forwarded")
+
+    def revoked(self, task_ids: Sequence[str], *, terminated: bool) -> None:
+        """Someone has revoked these tasks, as Flower's buttons do."""
+        ending = Ending.unrunnable("Revoked", "the job's Celery task was revoked")
+        for job_id in filter(None, map(ids.job_of_task, task_ids)):
+            self._jobs.finish(self._caller, job_id, ending, "ready", *["running"] * terminated)
+
+        def cancel(transaction: Transaction) -> None:
+            for waiter in live.unanswered_waiters(transaction.connection, task_ids):
+                for instance in transaction.claim([waiter.instance_id], wait=True):
+                    waiters.answer(transaction, instance, waiter.task_id, "revoked", "revoked")
+                    transaction.advance(instance, *[Cancel("revoke")] * (not instance.state.ending))
+                    transaction.flush()
+
+        self._core.transact(self._caller, cancel)

@@ -1,0 +1,61 @@
+"""The housekeeper's process. It ends with the worker that started it."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from celery.utils.nodenames import node_format
+
+from orvanta.engine.housekeeping import Chore
+from orvanta.errors import DatabaseUnavailableError
+from orvanta_tasks.runtime import dispatcher, engine
+
+PAUSE_AFTER_ERROR_SECONDS = 0.5
+# However large the tables grow, a slow chore takes no more than this share of the time.
+MAX_DUTY = 0.2
+
+logger = logging.getLogger("orvanta")
+
+
+def _attempt(chore: Callable[[], object]) -> object:
+    try:
+        return chore()
+    except DatabaseUnavailableError as error:
+        logger.warning("housekeeping waits: %s", error)
+    except Exception as error:
+        logger.warning("housekeeping failed: %r", error, exc_info=logger.isEnabledFor(logging.INFO))
+    return None
+
+
+def _repeat(chore: Chore) -> None:
+    while True:
+        began = time.monotonic()
+        _attempt(chore.run)
+        time.sleep(max(chore.seconds, min((time.monotonic() - began) / MAX_DUTY, 5.0)))
+
+
+def main(hostname: str, level: str, logfile: str) -> None:
+    parent = os.getppid()
+    # Ctrl-C reaches the whole group, and the worker decides when housekeeping ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    logging.basicConfig(
+        level=int(level),
+        filename=node_format(logfile, hostname) or None,
+        format="[%(asctime)s: %(levelname)s/Housekeeper] %(message)s",
+    )
+    dispatcher().hostname = hostname
+    housekeeper = engine().housekeeper()
+    for chore in housekeeper.slow_chores():
+        threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
+    while os.getppid() == parent:
+        pause = _attempt(housekeeper.tick)
+        time.sleep(pause if isinstance(pause, float) else PAUSE_AFTER_ERROR_SECONDS)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
