@@ -37,9 +37,8 @@ def _attributes(attributes):
 def element(tag, id, body="", *, inputs=None, outputs=None, extensions="", declares=(), **more):
     for direction, bindings in ("input", inputs), ("output", outputs):
         for name, expression in (bindings or {}).items():
-            extensions += (
-                f"<orvanta:{direction}{_attributes(dict(name=name, expression=expression))}/>"
-            )
+            binding = {"name": name, "expression": expression}
+            extensions += f"<orvanta:{direction}{_attributes(binding)}/>"
     if extensions:
         body = f"<extensionElements>{extensions}</extensionElements>{body}"
     return Part(f"<{tag}{_attributes({'id': id, **more})}>{body}</{tag}>", id, (), set(declares))
@@ -157,7 +156,6 @@ def process(id, *parts, **more):
     """The XML text of a model with one process."""
     built = _container("process", id, parts, more)
     used = {f"xmlns:{k}": uri for k, uri in NAMESPACES.items() if f"{k}:" in built.xml}
-    return (
-        f'<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"{_attributes(used)}'
-        f' targetNamespace="urn:tests">{"".join(sorted(built.declarations))}\n{built.xml}\n</definitions>'
-    )
+    root = {"xmlns": "http://www.omg.org/spec/BPMN/20100524/MODEL", "targetNamespace": "urn:tests"}
+    declarations = "".join(sorted(built.declarations))
+    return f"<definitions{_attributes(root | used)}>{declarations}\n{built.xml}\n</definitions>"
