@@ -1,0 +1,5 @@
+"""`python -m orvanta` is the `orvanta` command."""
+
+from orvanta.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""The `orvanta` command: a thin face on the engine.
+
+The engine takes most of a second to import, so commands import it only when they run.
+"""
+
+import logging
+import sys
+
+from orvanta.cli import control, instances, models, running, terminal, waits, workspaces
+from orvanta.cli.app import app
+from orvanta.errors import OrvantaError
+
+__all__ = ["app", "main"]
+
+for group in (running, models, instances, waits, control, workspaces):
+    app.add_typer(group.commands)
+
+
+def main() -> None:
+    logging.getLogger("orvanta").addHandler(terminal.Warnings())
+    try:
+        app(prog_name="orvanta")
+    except OrvantaError as error:
+        terminal.complain(str(error))
+        sys.exit(1)
