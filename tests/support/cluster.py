@@ -7,13 +7,22 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from functools import cached_property
 from pathlib import Path
 
+import psutil
+import redis
 from celery import Celery
 
 import orvanta
 from support.servers import free_port
 from support.waiting import eventually
+
+
+def fetch(url, data=None):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(url, data, timeout=60) as response:
+        return response.read().decode()
 
 
 class Cluster:
@@ -31,7 +40,16 @@ class Cluster:
         self.client = Celery(broker=broker_url, backend=broker_url, set_as_current=False)
         self.processes = {}
 
+    @cached_property
+    def redis(self):
+        return redis.Redis.from_url(self.broker_url, decode_responses=True)
+
     def spawn(self, name, *arguments, app="orvanta", **environment):
+        """Run a `celery` command. An earlier process of that name is killed, and its log lost."""
+        if name in self.processes:
+            self.kill(name)
+            self.processes[name].wait()
+        (self.folder / f"{name}.log").write_bytes(b"")
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
                 [sys.executable, "-m", "celery", "-A", app, *arguments],
@@ -46,17 +64,8 @@ class Cluster:
 
     def worker(self, name, *arguments, concurrency=2, wait=True, **options):
         quiet = ["--without-mingle", "--without-gossip", "-l", "info"]
-        self.spawn(
-            name,
-            "worker",
-            "-n",
-            f"{name}@test",
-            "-c",
-            str(concurrency),
-            *quiet,
-            *arguments,
-            **options,
-        )
+        identity = ["-n", f"{name}@test", "-c", str(concurrency)]
+        self.spawn(name, "worker", *identity, *quiet, *arguments, **options)
         if wait:
             self.await_ready(name)
         return self.processes[name]
@@ -68,26 +77,25 @@ class Cluster:
 
         eventually(lambda: all(is_ready(name) for name in names), timeout=90)
 
-    def flower(self):
-        """Start Flower, and give a function that reads its API."""
-        self.flower_url = f"http://127.0.0.1:{free_port()}"
-        port = self.flower_url.rpartition(":")[2]
-        self.spawn("flower", "flower", f"--port={port}", FLOWER_UNAUTHENTICATED_API="true")
+    def flower(self, name="flower", **options):
+        """Start Flower, and give a function that reads its API. `data=b""` makes it a POST."""
+        port = free_port()
+        self.flower_url = url = f"http://127.0.0.1:{port}"
+        process = self.spawn(
+            name, "flower", f"--port={port}", FLOWER_UNAUTHENTICATED_API="true", **options
+        )
 
         def api(path, data=None):
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with opener.open(f"{self.flower_url}/api/{path}", data, timeout=20) as response:
-                return json.load(response)
+            return json.loads(fetch(f"{url}/api/{path}", data))
 
-        def is_listening():
-            with contextlib.suppress(OSError):
-                api("tasks")
-                return (
-                    self.client.backend.client.execute_command("PUBSUB NUMPAT")
-                    > len(self.processes) - 1
-                )
+        def is_receiving_events():
+            assert process.poll() is None, self.log(name)
+            sockets = psutil.Process(process.pid).net_connections()
+            own = {f"{socket.laddr.ip}:{socket.laddr.port}" for socket in sockets}
+            subscribers = {client["addr"] for client in self.redis.client_list("pubsub")}
+            return own & subscribers and any(s.status == psutil.CONN_LISTEN for s in sockets)
 
-        eventually(is_listening, timeout=90)
+        eventually(is_receiving_events, timeout=90)
         return api
 
     def call(self, operation, *args, **kwargs):
@@ -110,5 +118,7 @@ class Cluster:
             self.kill(name)
             process.wait()
             print(f"--- {name}\n{self.log(name)[-6000:]}")  # pytest shows this on failure
+        # Or Celery would look for the broker again, long after it is gone, to unsubscribe.
+        self.client.backend.remove_pending_result = lambda result: result
         self.client.close()
         self.engine.close()
