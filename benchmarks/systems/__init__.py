@@ -1,0 +1,1 @@
+"""Orvanta and its peers, each behind the face of `base.System`."""
