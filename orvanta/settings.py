@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -13,6 +14,7 @@ from orvanta.errors import ConfigurationError
 STACK_DATABASE = "orvanta.db"
 STACK_BROKER = "broker.json"
 """In the stack's folder: `{"url": …, "transport_options": {…}}`, written by the stack's owner."""
+FILE_BROKER_URL = "filesystem://localhost"
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +26,11 @@ class Broker:
     @property
     def is_redis(self) -> bool:
         return self.url.startswith(("redis", "sentinel"))
+
+    @property
+    def transport(self) -> str | None:
+        """kombu's transport class, where the URL's own will not do."""
+        return "orvanta.stack.files:Transport" if self.url == FILE_BROKER_URL else None
 
 
 class Settings(BaseSettings):
@@ -43,18 +50,50 @@ class Settings(BaseSettings):
     def _split(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
+    @field_validator("database_url", "broker_url", "result_backend")
+    @classmethod
+    def _strip(cls, url: str | None) -> str | None:
+        """An environment file saved with CRLF leaves a carriage return on each value."""
+        return url and url.strip()
+
+    @field_validator("broker_url")
+    @classmethod
+    def _check_url(cls, urls: str | None) -> str | None:
+        """Celery would read a bare word as a RabbitMQ host, and quote a mistyped password."""
+        for url in urls.split(";") if urls else ():
+            try:
+                if "://" not in url:
+                    raise ValueError
+                _ = urlsplit(url).port
+            except ValueError:
+                raise ValueError(
+                    "expected scheme://user:password@host:port, with the password percent-encoded"
+                ) from None
+        return urls
+
     @classmethod
     def load(cls, **overrides: Any) -> "Settings":
         try:
             return cls(**{name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
             # Pydantic's own text would quote the value, which may be a secret.
-            problems = [f"ORVANTA_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()]
+            problems = [
+                f"ORVANTA_{str(e['loc'][0]).upper()}: {e['msg'].removeprefix('Value error, ')}"
+                for e in error.errors()
+            ]
             raise ConfigurationError("; ".join(problems)) from None
 
     @property
     def is_embedded(self) -> bool:
         return self.database_url is None and self.broker_url is None
+
+    @property
+    def stack_home(self) -> Path:
+        return self.home.expanduser().resolve()
+
+    def describe(self) -> dict[str, str]:
+        """Where things are, without credentials."""
+        return {"Database": _public(self.database()), "Broker": _public(self.broker().url)}
 
     def database(self) -> str:
         if self.is_embedded:
@@ -80,13 +119,19 @@ class Settings(BaseSettings):
         return Broker(url, _as_redis(self.result_backend or default), options)
 
     def _stack_folder(self) -> Path:
-        folder = self.home.expanduser().resolve()
+        folder = self.stack_home
         if not folder.is_dir():
             raise ConfigurationError(
                 "set ORVANTA_DATABASE_URL and ORVANTA_BROKER_URL, or run `orvanta up` "
                 f"to create an embedded stack in {folder}"
             )
         return folder
+
+
+def _public(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    place = rest if scheme.startswith("sqlite") else rest.rpartition("@")[2]
+    return f"{scheme}://{place.partition('?')[0]}"
 
 
 def _as_redis(url: str) -> str:

@@ -35,6 +35,7 @@ def configuration(broker: Broker) -> dict[str, Any]:
         options = {"confirm_publish": True}
     return {
         "broker_url": broker.url,
+        "broker_transport": broker.transport,
         "result_backend": broker.result_backend,
         "broker_transport_options": options | broker.transport_options,
         "broker_connection_retry_on_startup": True,

@@ -3,6 +3,7 @@
 The engine takes most of a second to import, so commands import it only when they run.
 """
 
+import gc
 import logging
 import sys
 
@@ -18,8 +19,11 @@ for group in (running, models, instances, waits, control, workspaces):
 
 def main() -> None:
     logging.getLogger("orvanta").addHandler(terminal.Warnings())
+    gc.set_threshold(100_000)  # a command mostly imports, which makes objects but no garbage
     try:
         app(prog_name="orvanta")
     except OrvantaError as error:
         terminal.complain(str(error))
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from orvanta.cli.terminal import Cell, as_json, as_text, block, count, line, status, table
+from orvanta.cli.terminal import Cell, Styled, as_json, as_text, block, count, line, status, table
 
 if TYPE_CHECKING:
     from orvanta import records
@@ -88,11 +88,11 @@ def _detail(name: str, value: Any) -> str:
     return f"{name}={value if isinstance(value, str) else as_json(value)}"
 
 
-def event(event: records.Event) -> list[Cell]:
+def event(event: records.Event) -> tuple[str, Styled, str]:
     """The element, what happened, and the details."""
     details = [_detail(name, value) for name, value in event.detail.items() if name != "via"]
     by = [] if event.actor is None else [f"by {event.actor}"]
-    return [event.element_id or "(instance)", status(event.event), " ".join(by + details)]
+    return event.element_id or "(instance)", status(event.event), " ".join(by + details)
 
 
 def _time(at: datetime) -> Cell:
