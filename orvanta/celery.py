@@ -2,12 +2,13 @@
 
 import sys
 
-from orvanta_tasks import commands, jobs, worker
+from orvanta_tasks import commands, jobs, starts, worker
 from orvanta_tasks.runtime import app
 
 __all__ = ["app"]
 
 commands.register(app)
+starts.register(app)
 jobs.register(app)
 worker.register(app)
 

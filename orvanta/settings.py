@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     home: Path = Path(".orvanta")
     imports: Annotated[tuple[str, ...], NoDecode] = ()
     workspace: str = Field("default", min_length=1, max_length=255)
+    shortcuts: bool = True
     lease_seconds: float = Field(30, ge=0.5, le=86400)
 
     @field_validator("imports", mode="before")

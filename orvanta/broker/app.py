@@ -12,7 +12,6 @@ from orvanta.settings import Broker
 PASS_TASK = "orvanta.pass"
 TASK_RETURNED = "orvanta.task_returned"
 TASK_FAILED = "orvanta.task_failed"
-REVOKED = "orvanta.revoked"
 
 SOCKET_SECONDS = 10
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from celery import Celery
+from celery.app.task import Context
 from celery.utils.nodenames import anon_nodename
 
-from orvanta.broker import answers, foreign
+from orvanta.broker import answers, events, foreign
 from orvanta.broker.app import PASS_TASK, App, job_task
 from orvanta.broker.events import EventSender
+from orvanta.broker.intake import Intake
 from orvanta.outbox import (
     ENGINE_QUEUE,
     Answer,
@@ -23,6 +25,10 @@ from orvanta.outbox import (
 from orvanta.settings import Settings
 from orvanta_executors import Outcome
 
+# These let a busy worker choose among queued jobs without reading the database.
+ELEMENT_HEADER = "orvanta_element"
+DATABASE_HEADER = "orvanta_database"
+
 # Housekeeping repeats what is lost, so a caller is not kept waiting for a broker that is down.
 _RETRY_ONCE = {"max_retries": 1, "interval_start": 0, "interval_step": 0, "interval_max": 0}
 
@@ -32,8 +38,8 @@ def pass_name(lineage: Lineage) -> str:
     return f"{PASS_TASK}:{lineage.process}"
 
 
-def job_name(job: JobMessage) -> str:
-    return f"{job_task(job.queue)}:{job.lineage.process}.{job.element_id}"
+def job_name(queue: str, process: str, element_id: str) -> str:
+    return f"{job_task(queue)}:{process}.{element_id}"
 
 
 class CeleryDispatcher:
@@ -43,6 +49,7 @@ class CeleryDispatcher:
         self.hostname: str = anon_nodename()
         """The worker that events are credited to."""
         self.events = EventSender(self.app)
+        self.intake = Intake(self.app)
         self._celery_app = settings.celery_app
 
     @cached_property
@@ -61,8 +68,10 @@ class CeleryDispatcher:
                 options: dict[str, Any]
                 if isinstance(message, JobMessage):
                     name, subject = job_task(message.queue), message.job_id
-                    options = {"queue": message.queue, "shadow": job_name(message)}
+                    element = lineage.process, message.element_id
+                    options = {"queue": message.queue, "shadow": job_name(message.queue, *element)}
                     options["task_id"] = message.task_id
+                    options["headers"] = {ELEMENT_HEADER: element, DATABASE_HEADER: database_id}
                 else:
                     name, subject = PASS_TASK, lineage.instance_id
                     options = {"queue": ENGINE_QUEUE, "shadow": pass_name(lineage)}
@@ -80,34 +89,31 @@ class CeleryDispatcher:
                 )
 
     def report(self, passes: Sequence[PassReport]) -> None:
+        batch: list[events.Event] = []
         for report in passes:
-            lineage, began = report.lineage, time.time() - report.seconds
-            task = {"uuid": report.task_id, "timestamp": began}
-            received = {
-                "type": "task-received",
-                "name": pass_name(lineage),
-                "args": repr((lineage.instance_id,)),
-                "kwargs": "{}",
-                "root_id": lineage.root_id,
-                "parent_id": lineage.parent_id,
-                "retries": 0,
-            }
-            succeeded = {
-                "uuid": report.task_id,
-                "result": repr(report.status),
-                "runtime": report.seconds,
-            }
-            self.events.add(
-                self.hostname,
-                task | received,
-                task | {"type": "task-started"},
-                succeeded | {"type": "task-succeeded"},
+            lineage, task_id = report.lineage, report.task_id
+            shown = (
+                pass_name(lineage),
+                f"('{lineage.instance_id}',)",
+                lineage.root_id,
+                lineage.parent_id,
             )
+            batch += events.begun(task_id, *shown, ago=report.seconds)
+            batch.append(events.succeeded(task_id, f"'{report.status}'", report.seconds))
+        self.events.add(self.hostname, *batch)
+
+    def refuse(self, request: Context, error: Exception) -> None:
+        """Fail a task that was taken from its queue outside Celery's own loop."""
+        request.delivery_info = {}
+        self.app.backend.mark_as_failure(request.id, error, request=request)
+        self.events.add(self.hostname, events.failed(request.id, error))
 
     def answer(self, answer: Answer) -> None:
         has_links = answer.request.get("chain") or answer.request.get("callbacks")
         event = answers.finish(self.app, self._router if has_links else self.app, answer)
-        self.events.add(answer.request.get("hostname", self.hostname), event)
+        self.events.add(
+            answer.request.get("hostname", self.hostname), event | {"timestamp": time.time()}
+        )
 
     def backlog(self, queue: str) -> int:
         with self.app.pool.acquire(block=True) as connection:

@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+import msgspec
 from celery import Celery
 from celery.events import get_exchange
 from celery.utils.time import utcoffset
@@ -15,6 +16,50 @@ FLUSH_SECONDS = 0.1
 MAX_BUFFERED = 20_000
 
 logger = logging.getLogger("orvanta")
+
+
+Event = dict[str, Any]
+
+
+def begun(
+    task_id: str,
+    name: str,
+    args: str | None,
+    root_id: str | None,
+    parent_id: str | None,
+    *,
+    kwargs: str | None = "{}",
+    ago: float = 0.0,
+) -> tuple[Event, Event]:
+    at = time.time() - ago
+    received = {
+        "type": "task-received",
+        "uuid": task_id,
+        "timestamp": at,
+        "name": name,
+        "args": args,
+        "kwargs": kwargs,
+        "root_id": root_id,
+        "parent_id": parent_id,
+        "retries": 0,
+    }
+    return received, {"type": "task-started", "uuid": task_id, "timestamp": at}
+
+
+def _last(kind: str, task_id: str, **fields: Any) -> Event:
+    return {"type": kind, "uuid": task_id, "timestamp": time.time(), **fields}
+
+
+def succeeded(task_id: str, result: str, seconds: float) -> Event:
+    return _last("task-succeeded", task_id, result=result, runtime=seconds)
+
+
+def failed(task_id: str, error: BaseException) -> Event:
+    return _last("task-failed", task_id, exception=repr(error))
+
+
+def revoked(task_id: str) -> Event:
+    return _last("task-revoked", task_id, terminated=True)
 
 
 class EventSender:
@@ -31,16 +76,12 @@ class EventSender:
             self._pid, self._buffer, self._is_scheduled = pid, [], False
             self._lock = threading.Lock()
             atexit.register(self.flush)
-        common = {
-            "hostname": hostname,
-            "pid": pid,
-            "utcoffset": utcoffset(),
-            "timestamp": time.time(),
-        }
+        for event in events:
+            event["hostname"] = hostname
         with self._lock:
             # Events are a courtesy: without a broker they are dropped, not hoarded.
             if len(self._buffer) < MAX_BUFFERED:
-                self._buffer += [common | event for event in events]
+                self._buffer += events
             if not self._is_scheduled:
                 self._is_scheduled = True
                 threading.Thread(target=self._run, name="orvanta-events", daemon=True).start()
@@ -61,15 +102,19 @@ class EventSender:
             batch, self._buffer = self._buffer, []
         if not batch:
             return
+        common = {"pid": self._pid, "utcoffset": utcoffset()}
+        for event in batch:
+            event.update(common)
         try:
             with self.app.producer_or_acquire() as producer:
                 exchange = get_exchange(producer.connection, name=self.app.conf.event_exchange)
                 producer.publish(
-                    batch,
+                    msgspec.json.encode(batch),
                     exchange=exchange.name,
                     routing_key="task.multi",
                     declare=[exchange],
-                    serializer="json",
+                    content_type="application/json",
+                    content_encoding="utf-8",
                     delivery_mode=1,
                 )
         except Exception as error:

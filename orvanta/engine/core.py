@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from orvanta.engine import views
 from orvanta.engine.defaults import NoRules, SystemClock
 from orvanta.engine.definitions import Definitions
+from orvanta.engine.held import Keeper
 from orvanta.engine.instance import LiveInstance
 from orvanta.engine.transaction import Outbox, Transaction
 from orvanta.errors import OrvantaError
@@ -46,6 +47,11 @@ class Caller:
     task_id: str | None = None
     root_id: str | None = None
     is_pass: bool = False
+    """Whether the task is itself the pass, rather than its cause."""
+    keeper: Keeper | None = None
+
+    def keeping(self, keeper: Keeper | None) -> "Caller":
+        return replace(self, keeper=keeper)
 
 
 class Core:
@@ -94,9 +100,7 @@ class Core:
             return result
 
         if joined is not None:
-            result = self.database.join(joined, attempt)
-            self._announce(tried[-1].outbox)
-            return result
+            return self.database.join(joined, attempt)
         try:
             result = self.database.write(attempt)
         except Exception as error:
@@ -107,8 +111,36 @@ class Core:
             failure = Failure.from_exception(error)
             fault = IncidentReport(describe(failure), failure)
             result = self.database.write(attempt)
-        self.publish(tried[-1].outbox)
+        self._committed(caller, tried[-1].outbox)
         return result
+
+    def transact_unlocked(self, caller: Caller, work: Callable[[Transaction], None]) -> set[str]:
+        """Commit `work` on instances held in memory, for those that nobody else has touched.
+
+        Gives their ids. Whatever goes wrong, the others can still be served the locked way.
+        """
+
+        def attempt(connection: Connection) -> tuple[Transaction, set[str]]:
+            transaction = Transaction(self, caller, connection, is_unlocked=True)
+            work(transaction)
+            revisions, writes = transaction.revisions, transaction.writes
+            return transaction, writes.flush_unchanged(
+                connection, revisions
+            ) if revisions else set()
+
+        try:
+            transaction, done = self.database.single(attempt, repeat=False)
+        except Exception as error:
+            logger.info("a group commit failed, so each outcome is recorded again: %r", error)
+            return set()
+        outbox = transaction.outbox
+        self._committed(caller, outbox if done == transaction.advanced else outbox.only(done))
+        return done
+
+    def _committed(self, caller: Caller, outbox: Outbox) -> None:
+        if caller.keeper is not None:
+            caller.keeper.take(outbox.kept, [saved.instance for saved in outbox.saved])
+        self.publish(outbox)
 
     def run_passes(
         self,
@@ -157,7 +189,7 @@ class Core:
         if outbox.answers:
             with _logged("answer a caller"):
                 self.deliver(outbox.answers)
-        for task_id in outbox.revocations:
+        for _, task_id in outbox.revocations:
             with _logged("revoke a task"):
                 dispatcher.revoke(task_id)
         if outbox.messages:
@@ -174,14 +206,14 @@ class Core:
                 self.dispatcher.answer(answer)
                 row = {"instance_id": instance_id, "task_id": answer.task_id, "send_at": None}
                 delivered.update(tables.waiters, row)
-        self.database.write(delivered.flush)
+        self.database.single(delivered.flush)
 
     def _announce(self, outbox: Outbox) -> None:
         for saved in outbox.saved:
             if saved.status != saved.old_status:
                 change = (
-                    saved.instance_id,
-                    saved.process,
+                    saved.instance.id,
+                    saved.instance.process,
                     saved.old_status or "created",
                     saved.status,
                 )
@@ -189,7 +221,7 @@ class Core:
             for listener in self.listeners:
                 for entry in saved.history:
                     with _logged("tell a history listener"):
-                        listener(views.event(saved.instance_id, saved.at, entry))
+                        listener(views.event(saved.instance.id, saved.at, entry))
 
 
 @contextmanager

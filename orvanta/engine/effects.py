@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from orvanta.engine import ids
+from orvanta.engine.held import Held
 from orvanta.engine.instance import LiveInstance, to_text
 from orvanta.kernel.changes import Changes, Closed, IncidentReport, JobInput, Opened
 from orvanta.kernel.state import (
@@ -15,6 +17,7 @@ from orvanta.kernel.state import (
     TimerWait,
     UserWait,
 )
+from orvanta.model.definition import Work
 from orvanta.outbox import ENGINE_QUEUE, JobMessage
 from orvanta.store import tables
 
@@ -102,10 +105,30 @@ class Effects:
             parent_task_id=self.pass_id,
             input=to_text(job),
         )
+        if not self._keep(row, job):
+            lineage = instance.lineage(self.pass_id)
+            message = JobMessage(lineage, job_id, row["task_id"], row["element_id"], queue)
+            transaction.outbox.messages.append(message)
         self.writes.insert(tables.jobs, row)
-        lineage = instance.lineage(self.pass_id)
-        message = JobMessage(lineage, job_id, row["task_id"], row["element_id"], queue)
-        transaction.outbox.messages.append(message)
+
+    def _keep(self, row: dict[str, Any], job: JobInput) -> bool:
+        """Claim the job in this commit, if the worker that runs this pass will run it at once."""
+        transaction = self.transaction
+        keeper, outbox, core = transaction.caller.keeper, transaction.outbox, transaction.core
+        if keeper is None:
+            return False
+        definition = core.definitions.load(transaction.connection, self.instance.version_id)
+        work = definition.nodes[row["element_id"]].detail
+        if not isinstance(work, Work):
+            return False
+        load = keeper.keeps(row["queue"], work, outbox.kept_load)
+        if load is None:
+            return False
+        outbox.kept_load += load
+        row.update(status="running", claims=1, check_at=core.lease_seconds)
+        row.update(worker=keeper.worker, started_at=self.now)
+        outbox.kept.append(Held(SimpleNamespace(**row), job, transaction.began, work))
+        return True
 
     def _open_user_task(self, row: dict[str, Any], task: UserWait, inputs: str) -> None:
         candidates = {"user": task.candidate_users, "group": task.candidate_groups}
@@ -127,7 +150,8 @@ class Effects:
                 writes.update(tables.jobs, finished)
                 if queue == ENGINE_QUEUE:
                     job_id = ids.row_id(self.instance.id, key["number"])
-                    self.transaction.outbox.revocations.append(ids.foreign_task_id(job_id))
+                    revocation = self.instance.id, ids.foreign_task_id(job_id)
+                    self.transaction.outbox.revocations.append(revocation)
             case TimerWait():
                 writes.delete(tables.timers, key)
             case MessageWait() | SignalWait():

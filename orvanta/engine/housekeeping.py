@@ -12,12 +12,12 @@ from typing import Any
 from orvanta.engine import ids, waiters
 from orvanta.engine.core import BATCH, Caller, logger
 from orvanta.engine.effects import FIRST_RESEND_SECONDS
+from orvanta.engine.held import Ending, message_for
 from orvanta.engine.instance import decode_state
-from orvanta.engine.jobs import FIRST_LOOKUP_SECONDS, Ending, Jobs, lineage_of
+from orvanta.engine.jobs import FIRST_LOOKUP_SECONDS, Jobs, post
 from orvanta.engine.transaction import Transaction
 from orvanta.errors import DatabaseUnavailableError
 from orvanta.kernel.triggers import Repair, Resume
-from orvanta.outbox import JobMessage
 from orvanta.store import leases, live, tables
 from orvanta_executors import Failure, Outcome
 
@@ -37,10 +37,7 @@ def resend(transaction: Transaction, job: Any, **columns: Any) -> None:
     transaction.writes.update(
         tables.jobs, row | {"sends": sends, "task_id": task_id, "check_at": delay}
     )
-    lineage = lineage_of(job, job.parent_task_id)
-    transaction.outbox.messages.append(
-        JobMessage(lineage, job_id, task_id, job.element_id, job.queue)
-    )
+    transaction.outbox.messages.append(message_for(job, task_id))
 
 
 @dataclass
@@ -110,9 +107,7 @@ class Housekeeper:
                     resend(transaction, job, lapses=job.lapses + 1)
                     continue
                 problem = f"the job's worker died or froze {MAX_LAPSES} times while running it"
-                ending = Ending.unrunnable("WorkerLost", problem)
-                leases.finish(transaction.connection, job, **ending.columns(transaction.timestamp))
-                transaction.post(job.instance_id, job.workspace, ending.news(job))
+                post(transaction, job, Ending.unrunnable("WorkerLost", problem))
 
         if time.monotonic() >= self._reap_from and self._any_due("running"):
             self.core.transact(self.caller, reap)
@@ -150,7 +145,7 @@ class Housekeeper:
         for job in self.core.transact(self.caller, take) if self._any_due("forwarded") else ():
             outcome = self.core.dispatcher.outcome_of(job.task_id) or self._timeout_of(job)
             if outcome is not None:
-                self.jobs.record(self.caller, job, Ending.of(outcome))
+                self.jobs.record(self.caller, [(job, Ending.of(outcome))])
                 if outcome.timed_out:
                     self.core.dispatcher.revoke(job.task_id)
 

@@ -70,6 +70,8 @@ class LiveInstance:
     """None while they are in the database, unread."""
     news: list[News] = field(default_factory=list)
     """What was in its inbox."""
+    cause: str | None = None
+    """The Celery task that its next pass is a child of, if not the caller's own."""
 
     @classmethod
     def from_row(cls, row: Row) -> "LiveInstance":

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Raw
+from msgspec import Raw, structs
 from sqlalchemy import Connection, exc
 
 from orvanta.engine import waiters
 from orvanta.engine.effects import Effects
+from orvanta.engine.held import Held
 from orvanta.engine.instance import LiveInstance, News, decode_news, to_text
 from orvanta.errors import DatabaseUnavailableError, NotFoundError
 from orvanta.kernel.advance import advance
 from orvanta.kernel.changes import Changes, HistoryEntry, IncidentReport
 from orvanta.kernel.context import PassContext
-from orvanta.kernel.state import LIVE, MessageWait, Status
+from orvanta.kernel.state import LIVE, MessageWait, Status, Untold
 from orvanta.kernel.triggers import Fault, Resume, Trigger
 from orvanta.outbox import Answer, JobMessage, PassMessage, PassReport
 from orvanta.store import live, mailbox, tables
@@ -34,10 +36,13 @@ PASS_GRACE_SECONDS = 0.5
 MESSAGE_TTL_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True, slots=True)
+class LockNeededError(Exception):
+    """The pass does something that is safe only while its instance is locked."""
+
+
+@dataclass(slots=True)
 class Saved:
-    instance_id: str
-    process: str
+    instance: LiveInstance
     old_status: Status | None
     status: Status
     at: float
@@ -49,8 +54,22 @@ class Outbox:
     messages: list[PassMessage | JobMessage] = field(default_factory=list)
     passes: list[PassReport] = field(default_factory=list)
     answers: list[tuple[str, Answer]] = field(default_factory=list)
-    revocations: list[str] = field(default_factory=list)
+    revocations: list[tuple[str, str]] = field(default_factory=list)
+    """Answers and revocations each follow the id of their instance."""
     saved: list[Saved] = field(default_factory=list)
+    kept: list[Held] = field(default_factory=list)
+    kept_load: float = 0.0
+
+    def only(self, ids: Collection[str]) -> Outbox:
+        """What is owed for these instances alone."""
+        return Outbox(
+            [message for message in self.messages if message.lineage.instance_id in ids],
+            [report for report in self.passes if report.lineage.instance_id in ids],
+            [pair for pair in self.answers if pair[0] in ids],
+            [pair for pair in self.revocations if pair[0] in ids],
+            [saved for saved in self.saved if saved.instance.id in ids],
+            [job for job in self.kept if job.row.instance_id in ids],
+        )
 
 
 class Budget:
@@ -75,6 +94,7 @@ class Transaction:
         connection: Connection,
         *,
         is_joined: bool = False,
+        is_unlocked: bool = False,
         fault: IncidentReport | None = None,
     ) -> None:
         self.core = core
@@ -82,6 +102,11 @@ class Transaction:
         self.connection = connection
         self.is_joined = is_joined
         """Whether the caller commits, so that nothing can be published from here."""
+        self.is_unlocked = is_unlocked
+        """Whether instances come from memory, to be written only if nobody has changed them."""
+        self.revisions: dict[str, int] = {}
+        """For an unlocked transaction, the revision that each advanced instance had."""
+        self.began = time.monotonic()
         self.fault = fault
         """Why the last try at this transaction failed."""
         self.now = core.services.clock.now().astimezone(UTC)
@@ -92,6 +117,8 @@ class Transaction:
         self._deadline: float | None = None
 
     def flush(self) -> None:
+        if self.is_unlocked:
+            raise LockNeededError
         self.writes.flush(self.connection)
 
     def claim(self, ids: Collection[str], *, wait: bool) -> list[LiveInstance]:
@@ -119,6 +146,16 @@ class Transaction:
 
     def advance(self, instance: LiveInstance, *triggers: Trigger) -> None:
         """Run one pass. Outside a worker, apply the triggers and queue a pass for the rest."""
+        if not self.is_unlocked:
+            return self._advance(instance, triggers)
+        revision = instance.revision
+        # An instance that is left out of the revisions has none of its rows written.
+        with suppress(LockNeededError):
+            self._advance(instance, triggers)
+            self.revisions[instance.id] = revision
+        return None
+
+    def _advance(self, instance: LiveInstance, triggers: Sequence[Trigger]) -> None:
         began = time.monotonic()
         self._deadline = self._deadline or began + SECONDS_PER_TRANSACTION
         self.advanced.add(instance.id)
@@ -171,18 +208,19 @@ class Transaction:
         self, instance: LiveInstance, changes: Changes, looked_up: set[int]
     ) -> list[Resume]:
         """Give each new message catch the oldest buffered message that is meant for it."""
-        while changes.messages:
-            name, payload = changes.messages.pop(0)
-            self.buffer(
-                instance.workspace, name, payload, MESSAGE_TTL_SECONDS, instance_id=instance.id
-            )
         catches = [
             (number, opened.token, opened.wait)
             for number, opened in changes.opened.items()
             if type(opened.wait) is MessageWait and number not in looked_up
         ]
-        if not catches:
+        if not (catches or changes.messages):
             return []
+        if self.is_unlocked:
+            raise LockNeededError
+        while changes.messages:
+            name, payload = changes.messages.pop(0)
+            ttl = MESSAGE_TTL_SECONDS
+            self.buffer(instance.workspace, name, payload, ttl, instance_id=instance.id)
         addresses = [(wait.name, wait.key) for *_, wait in catches if wait.key is not None]
         mailbox.lock_addresses(self.connection, instance.workspace, addresses)
         for number, token, wait in catches:
@@ -206,15 +244,16 @@ class Transaction:
         instance.status = status
         instance.revision += 1
         if status != old_status:
-            entry = (None, "status", {"status": status})
-            changes.history.insert(
-                0 if old_status is None and status in LIVE else len(changes.history), entry
-            )
-        pass_id = (
-            caller.task_id
-            if caller.is_pass and caller.task_id
-            else f"{instance.id}-p{instance.revision}"
-        )
+            at = 0 if old_status is None and status in LIVE else len(changes.history)
+            changes.history.insert(at, (None, "status", {"status": status}))
+        if self.is_joined:
+            state.untold.append(Untold(old_status, status, self.timestamp, changes.history))
+        elif state.untold:
+            outbox.saved += [Saved(instance, *structs.astuple(untold)) for untold in state.untold]
+            state.untold = []
+        cause, instance.cause = instance.cause or caller.task_id, None
+        own_task = caller.task_id if caller.is_pass else None
+        pass_id = own_task or f"{instance.id}-p{instance.revision}"
         if instance.root_task_id is None:
             instance.root_task_id = caller.root_id or (None if seconds is None else pass_id)
         Effects(self, instance, pass_id).write(changes)
@@ -234,7 +273,7 @@ class Transaction:
             row["ended_at"] = self.timestamp
         if state.wants_pass:
             row["pass_at"] = 0.0 if self.is_joined else PASS_GRACE_SECONDS
-            parent = caller.task_id if seconds is None else pass_id
+            parent = cause if seconds is None else pass_id
             outbox.messages.append(PassMessage(instance.lineage(parent)))
         if old_status is None:
             row.update(
@@ -246,12 +285,6 @@ class Transaction:
             self.writes.insert(tables.instances, row)
         else:
             self.writes.update(tables.instances, row)
-        if seconds is not None and not caller.is_pass:
-            outbox.passes.append(
-                PassReport(instance.lineage(caller.task_id), pass_id, status, seconds)
-            )
-        outbox.saved.append(
-            Saved(
-                instance.id, instance.process, old_status, status, self.timestamp, changes.history
-            )
-        )
+        if seconds is not None and own_task is None:
+            outbox.passes.append(PassReport(instance.lineage(cause), pass_id, status, seconds))
+        outbox.saved.append(Saved(instance, old_status, status, self.timestamp, changes.history))

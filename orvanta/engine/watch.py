@@ -7,13 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from orvanta.errors import DatabaseUnavailableError
 from orvanta.store import leases
 from orvanta.store.database import Database
 
-TICK_SECONDS = 0.1
+T = TypeVar("T")
+
+TICK_SECONDS = 0.01
 CHECK_SECONDS = 0.4
 """How soon a running job notices that it has been cancelled."""
 IDLE_TICKS = 20
@@ -36,6 +39,7 @@ class Watcher:
         self.database = database
         self.lease_seconds = lease_seconds
         self._watches: set[Watch] = set()
+        self._guards: set[Callable[[], None]] = set()
         self._lock = threading.Lock()
         self._running_in: int | None = None
         """The process whose thread is watching; a fork does not inherit the thread."""
@@ -43,43 +47,56 @@ class Watcher:
     @contextmanager
     def watching(self, job: Any) -> Iterator[Watch]:
         watch = Watch(job)
-        with self._lock:
-            self._watches.add(watch)
-            if self._running_in != os.getpid():
-                self._running_in = os.getpid()
-                threading.Thread(target=self._run, name="orvanta-leases", daemon=True).start()
+        self._add(self._watches, watch)
         try:
             yield watch
         finally:
             self._watches.discard(watch)
+
+    @contextmanager
+    def guarding(self, guard: Callable[[], None]) -> Iterator[None]:
+        """Call `guard` every few milliseconds."""
+        self._add(self._guards, guard)
+        try:
+            yield
+        finally:
+            self._guards.discard(guard)
+
+    def _add(self, members: set[T], member: T) -> None:
+        with self._lock:
+            members.add(member)
+            if self._running_in != os.getpid():
+                self._running_in = os.getpid()
+                threading.Thread(target=self._run, name="orvanta-leases", daemon=True).start()
 
     def _run(self) -> None:
         idle = 0
         while True:
             time.sleep(TICK_SECONDS)
             with self._lock:
-                watches = list(self._watches)
-                idle = 0 if watches else idle + 1
+                duties = list(self._guards)
+                duties += [partial(self._check, watch) for watch in list(self._watches)]
+                idle = 0 if duties else idle + 1
                 if idle > IDLE_TICKS:
                     self._running_in = None
                     return
-            for watch in watches:
+            for duty in duties:
                 try:
-                    if watch.on_tick is not None:
-                        watch.on_tick()
-                    self._check(watch)
+                    duty()
                 except DatabaseUnavailableError as error:
                     logger.warning("could not renew a lease: %s", error)
                 except Exception:
                     logger.exception("could not watch a job")
 
     def _check(self, watch: Watch) -> None:
+        if (on_tick := watch.on_tick) is not None:
+            on_tick()
         now, job = time.monotonic(), watch.job
         if watch.stop.is_set() or now - watch.checked < min(CHECK_SECONDS, self.lease_seconds / 4):
             return
         watch.checked = now
         if now - watch.renewed >= self.lease_seconds / 4:
-            held = self.database.write(lambda c: leases.renew(c, job, self.lease_seconds))
+            held = self.database.single(lambda c: leases.renew(c, job, self.lease_seconds))
             watch.renewed = now
         else:
             held = self.database.read(lambda connection: leases.is_held(connection, job))

@@ -7,14 +7,16 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, exc, make_url
 
-from orvanta.errors import ConfigurationError, DatabaseUnavailableError, InvalidArgumentError
+from orvanta.errors import ConfigurationError, DatabaseUnavailableError
 from orvanta.store import schema
 
 T = TypeVar("T")
+Kind = Literal["read", "write", "single"]
 
 MAX_TRIES = 8
 SQLITE_LOCK_SECONDS = 60
@@ -48,7 +50,7 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
     engine = create_engine(
         url,
         hide_parameters=True,
-        isolation_level="READ COMMITTED",
+        isolation_level="AUTOCOMMIT",  # `_begin` opens transactions, not the driver
         connect_args={name: value for name, value in defaults.items() if name not in url.query},
     )
 
@@ -61,7 +63,6 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
             "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
             "SET jit = off"
         )
-        connection.commit()
 
     return engine
 
@@ -85,14 +86,15 @@ def _sqlite_engine(url: URL) -> Engine:
     return engine
 
 
-def _begin(connection: Connection, *, writes: bool) -> None:
-    """SQLite's driver opens no transaction for a SELECT, and takes its write lock too late."""
+def _begin(connection: Connection, kind: Kind) -> None:
     if connection.dialect.name == "sqlite":
+        # The driver would open no transaction for a SELECT, and take the write lock too late.
         driver: Any = connection.connection.driver_connection
         if not driver.in_transaction:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-    elif not writes:
-        connection.execution_options(isolation_level="REPEATABLE READ")
+            connection.exec_driver_sql("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
+    elif kind != "single":
+        level = "REPEATABLE READ" if kind == "read" else "READ COMMITTED"
+        connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL {level}")
 
 
 class Database:
@@ -108,38 +110,36 @@ class Database:
     @cached_property
     def id(self) -> str:
         """The database's identity. Reading it creates the tables, or checks their version."""
-        return self._run(schema.identify, writes=False) or self._run(schema.create, writes=True)
+        return self._run(schema.identify, "read") or self._run(schema.create, "write")
 
     def upgrade(self) -> str:
         """Bring the tables up to date, and give their version."""
-        return self._run(schema.upgrade, writes=True)
+        return self._run(schema.upgrade, "write")
 
     def read(self, work: Callable[[Connection], T]) -> T:
         """Run `work` on one consistent view."""
         _ = self.id
-        return self._run(work, writes=False)
+        return self._run(work, "read")
 
     def write(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in a transaction; again, if it met a deadlock or a dead connection."""
         _ = self.id
-        return self._run(work, writes=True)
+        return self._run(work, "write")
+
+    def single(self, work: Callable[[Connection], T], *, repeat: bool = True) -> T:
+        """For work that writes with one statement at most, which spares two round trips."""
+        _ = self.id
+        return self._run(work, "single", MAX_TRIES if repeat else 1)
 
     def join(self, connection: Connection, work: Callable[[Connection], T]) -> T:
         """Run `work` inside the caller's transaction, which a refusal leaves as it was."""
-        if not isinstance(connection, Connection):
-            found = type(connection).__name__
-            raise InvalidArgumentError(
-                f"connection must be a SQLAlchemy Connection (session.connection()), not {found}"
-            )
         with self._translated():
-            _begin(connection, writes=True)
+            _begin(connection, "single")
             with connection.begin_nested():
-                # On SQLite the caller holds the write lock, so only it could create the tables.
-                own = self._run(schema.identify, writes=False) if self.is_sqlite else self.id
-                theirs = schema.identify(connection)
-                if own is None and theirs is None and self._is_same_file(connection):
+                if self._is_same_file(connection):
+                    # The caller holds SQLite's write lock, so only it could create the tables.
                     schema.create(connection)
-                elif own != theirs and not self._is_same_file(connection):
+                elif self.id != schema.identify(connection):
                     raise ConfigurationError(f"the connection does not lead to {self.name}")
                 return work(connection)
 
@@ -148,20 +148,21 @@ class Database:
 
     def _is_same_file(self, connection: Connection) -> bool:
         paths = [engine.url.database or "" for engine in (self.engine, connection.engine)]
-        return self.is_sqlite and os.path.realpath(paths[0]) == os.path.realpath(paths[1])
+        are_files = self.is_sqlite and all(map(os.path.isfile, paths))
+        return are_files and Path(paths[0]).samefile(paths[1])
 
-    def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
+    def _run(self, work: Callable[[Connection], T], kind: Kind, most_tries: int = MAX_TRIES) -> T:
         tries = 0
         with self._translated():
             while True:
                 tries += 1
                 with self.engine.connect() as connection:
                     try:
-                        _begin(connection, writes=writes)
+                        _begin(connection, kind)
                         result = work(connection)
                     except exc.DBAPIError as error:
                         lost_race = str(getattr(error.orig, "sqlstate", "")).startswith("40")
-                        if tries == MAX_TRIES or not (lost_race or error.connection_invalidated):
+                        if tries == most_tries or not (lost_race or error.connection_invalidated):
                             raise
                     else:
                         # A failed commit may have taken effect, so it is never repeated here.

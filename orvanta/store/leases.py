@@ -5,31 +5,33 @@ is looked up. Each claim raises `claims`, which fences out the results of earlie
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    bindparam,
+    exists,
+    func,
+    literal_column,
+    select,
+)
 
-from orvanta.store.sql import NOW, Row
+from orvanta.store.sql import NOW, Row, as_json, records
 from orvanta.store.tables import instances, jobs
+
+UNFINISHED = ("ready", "running", "forwarded")
 
 _this = (jobs.c.instance_id == bindparam("id")) & (jobs.c.number == bindparam("job"))
 _held = _this & (jobs.c.status == "running") & (jobs.c.claims == bindparam("claim"))
 _suspended = exists().where(
     instances.c.instance_id == jobs.c.instance_id, instances.c.status == "suspended"
 )
-_claim = (
-    jobs.update()
-    .where(_this, jobs.c.status == "ready", ~_suspended)
-    .values(status="running", claims=jobs.c.claims + 1, check_at=NOW + bindparam("lease"))
-    .returning(jobs)
-)
 _renew = (
     jobs.update().where(_held).values(check_at=NOW + bindparam("lease")).returning(jobs.c.number)
-)
-_finish = (
-    jobs.update()
-    .where(_this, jobs.c.check_at.is_not(None), jobs.c.claims == bindparam("claim"))
-    .returning(jobs.c.number)
 )
 
 
@@ -41,11 +43,38 @@ def find(connection: Connection, instance_id: str, number: int) -> Row | None:
     return connection.execute(select(jobs).where(_this), {"id": instance_id, "job": number}).first()
 
 
+@cache
+def _claim(dialect: str) -> Executable:
+    wanted = records(dialect, "wanted", jobs.c.instance_id, jobs.c.number, jobs.c.task_id)
+    return (
+        jobs.update()
+        .where(_same_as(wanted), jobs.c.status == "ready", ~_suspended)
+        .values(
+            status="running",
+            claims=jobs.c.claims + 1,
+            check_at=NOW + bindparam("lease"),
+            task_id=func.coalesce(wanted.c.task_id, jobs.c.task_id),
+            worker=bindparam("by"),
+            started_at=bindparam("at"),
+        )
+        .returning(jobs)
+    )
+
+
+def _same_as(other: FromClause) -> ColumnElement[bool]:
+    return (jobs.c.instance_id == other.c.instance_id) & (jobs.c.number == other.c.number)
+
+
 def claim(
-    connection: Connection, instance_id: str, number: int, lease: float, **columns: Any
-) -> Row | None:
-    arguments = {"id": instance_id, "job": number, "lease": lease, **columns}
-    return connection.execute(_claim, arguments).first()
+    connection: Connection,
+    wanted: Sequence[tuple[str, int, str | None]],
+    lease: float,
+    worker: str,
+    now: float,
+) -> Sequence[Row]:
+    rows = [{"instance_id": key, "number": number, "task_id": task} for key, number, task in wanted]
+    arguments = {"wanted": as_json(rows), "lease": lease, "by": worker, "at": now}
+    return connection.execute(_claim(connection.dialect.name), arguments).all()
 
 
 def is_held(connection: Connection, job: Any) -> bool:
@@ -56,10 +85,21 @@ def renew(connection: Connection, job: Any, lease: float, **columns: Any) -> boo
     return connection.execute(_renew, {**_key(job), "lease": lease, **columns}).first() is not None
 
 
-def finish(connection: Connection, job: Any, **columns: Any) -> bool:
-    """Whether this outcome counts: the job is unfinished, and nobody has claimed it since."""
-    arguments = {**_key(job), "check_at": None, "input": None, **columns}
-    return connection.execute(_finish, arguments).first() is not None
+@cache
+def _unfenced(dialect: str) -> Executable:
+    held = records(dialect, "held", jobs.c.instance_id, jobs.c.number, jobs.c.claims)
+    # Not `IS NOT NULL`, which would tempt the planner to scan the index of unfinished jobs.
+    is_unfinished = jobs.c.status.in_([literal_column(f"'{s}'") for s in UNFINISHED])
+    query = select(jobs.c.instance_id, jobs.c.number).select_from(held).join(jobs, _same_as(held))
+    query = query.where(is_unfinished, jobs.c.claims == held.c.claims)
+    return query.with_for_update(key_share=True, of=jobs)
+
+
+def lock_unfenced(connection: Connection, held: Sequence[Any]) -> set[tuple[str, int]]:
+    """Lock those of the jobs that are unfinished, and that nobody has claimed since."""
+    rows = [{"instance_id": j.instance_id, "number": j.number, "claims": j.claims} for j in held]
+    found = connection.execute(_unfenced(connection.dialect.name), {"held": as_json(rows)})
+    return {(row.instance_id, row.number) for row in found}
 
 
 def check_within(connection: Connection, job: Any, seconds: float) -> None:
@@ -106,7 +146,10 @@ def overdue_among_oldest(
         .limit(count)
         .subquery()
     )
-    same = (jobs.c.instance_id == oldest.c.instance_id) & (jobs.c.number == oldest.c.number)
-    query = select(jobs).join(oldest, same).where(jobs.c.check_at <= NOW, jobs.c.status == "ready")
+    query = (
+        select(jobs)
+        .join(oldest, _same_as(oldest))
+        .where(jobs.c.check_at <= NOW, jobs.c.status == "ready")
+    )
     locked = query.limit(limit).with_for_update(key_share=True, skip_locked=True, of=jobs)
     return connection.execute(locked).all()

@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from orvanta.kernel.state import LIVE
 from orvanta.store import tables
-from orvanta.store.sql import NOW, Row, insert_if_absent
+from orvanta.store.sql import NOW, Row, insert_if_absent, inserting_absent
 from orvanta.store.tables import inbox, instances, jobs, receipts, timers, values, waiters
 
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
@@ -84,12 +84,24 @@ def overdue_answers(connection: Connection, limit: int) -> Sequence[Row]:
     return connection.execute(query.with_for_update(key_share=True, skip_locked=True)).all()
 
 
-def earlier_answer(connection: Connection, receipt: dict[str, Any]) -> str | None:
+def receipt(connection: Connection, workspace: str, digest: str) -> Row:
+    return connection.execute(select(receipts).filter_by(workspace=workspace, digest=digest)).one()
+
+
+def earlier_answer(connection: Connection, row: dict[str, Any]) -> str | None:
     """Store the receipt and give None, unless the request has been served before."""
-    if insert_if_absent(connection, receipts, receipt):
+    if insert_if_absent(connection, receipts, row):
         return None
-    key = {name: receipt[name] for name in ("workspace", "digest")}
-    return str(connection.scalar(select(receipts.c.answer).filter_by(**key)))
+    return str(receipt(connection, row["workspace"], row["digest"]).answer)
+
+
+def add_receipts(connection: Connection, rows: list[dict[str, Any]]) -> set[str]:
+    """Store the receipts that are new, and give their instances' ids."""
+    if not rows:
+        return set()
+    statement = inserting_absent(connection.dialect.name, receipts, receipts.c.instance_id)
+    # In one order everywhere, so that two batches with the same keys cannot deadlock.
+    return set(connection.scalars(statement, sorted(rows, key=lambda row: row["digest"])))
 
 
 def due_timers(connection: Connection, now: float, limit: int) -> Sequence[Row]:

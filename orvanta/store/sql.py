@@ -1,11 +1,28 @@
 """The little SQL that differs between PostgreSQL and SQLite."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
+import msgspec
 import sqlalchemy
-from sqlalchemy import Connection, Double, Table, func, select
+from sqlalchemy import (
+    JSON,
+    Column,
+    Connection,
+    Double,
+    Executable,
+    FromClause,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    column,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
@@ -37,11 +54,34 @@ def is_postgresql(connection: Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
+@cache
+def inserting_absent(dialect: str, table: Table, returned: Column[Any]) -> Executable:
+    """Inserts the rows whose key is new. A concurrent writer of the same key is waited for."""
+    insert = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+    return insert.on_conflict_do_nothing().returning(returned)
+
+
 def insert_if_absent(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
-    """Whether the row was new. A concurrent writer of the same key is waited for."""
-    dialect = postgresql if is_postgresql(connection) else sqlite
-    statement = dialect.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
+    statement = inserting_absent(connection.dialect.name, table, table.c.workspace)
     return connection.execute(statement, row).first() is not None
+
+
+def records(dialect: str, name: str, *columns: Column[Any]) -> FromClause:
+    """The objects of the JSON array in the parameter `name`, as a table with these columns."""
+    document = bindparam(name, type_=Text)
+    if dialect == "postgresql":
+        fields = [column(field.name, field.type) for field in columns]
+        rows = func.json_to_recordset(cast(document, JSON)).table_valued(*fields)
+        return rows.render_derived(with_types=True)
+    each = func.json_each(document).table_valued("value")
+    paths: dict[str, Any] = {field.name: literal_column(f"'$.{field.name}'") for field in columns}
+    return select(
+        *(func.json_extract(each.c.value, path).label(key) for key, path in paths.items())
+    ).subquery()
+
+
+def as_json(rows: Sequence[Mapping[str, Any]]) -> str:
+    return msgspec.json.encode(rows).decode()
 
 
 def lock_names(connection: Connection, names: Iterable[tuple[str, ...]]) -> None:

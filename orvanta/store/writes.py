@@ -4,33 +4,31 @@ PostgreSQL gets one statement, however many tables and instances are touched, be
 trip costs far more than a row. A value for an alarm column is a delay from the database's now.
 """
 
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, Literal
 
-import msgspec
 from sqlalchemy import (
-    JSON,
     ColumnElement,
     Connection,
     Executable,
+    Select,
     Table,
-    Text,
+    and_,
+    any_,
     bindparam,
-    cast,
-    column,
     func,
     literal_column,
     select,
 )
 from sqlalchemy.sql.dml import UpdateBase
 
-from orvanta.store.sql import NOW, is_postgresql
+from orvanta.store.sql import NOW, as_json, is_postgresql, records
+from orvanta.store.tables import instances
 
 Action = Literal["insert", "update", "delete"]
 Values = dict[str, Any]
 Shape = tuple[Action, Table, tuple[str, ...]]
-
-_encode = msgspec.json.Encoder().encode
 
 
 @cache
@@ -57,24 +55,40 @@ class Writes:
         self._rows[table, *[row[name] for name in _key_columns(table)]] = "delete", row
 
     def flush(self, connection: Connection) -> None:
+        if self._rows:
+            self._send(connection, None)
+
+    def flush_unchanged(self, connection: Connection, revisions: Mapping[str, int]) -> set[str]:
+        """Write the rows of those instances alone that are unlocked and still at these revisions.
+
+        Gives their ids. On PostgreSQL this is one statement, and needs no transaction around it.
+        """
+        expected = [{"instance_id": key, "revision": number} for key, number in revisions.items()]
+        if is_postgresql(connection):
+            return set(self._send(connection, as_json(expected)))
+        unchanged = set(connection.scalars(_unchanged("sqlite"), {"expected": as_json(expected)}))
+        self._rows = {k: v for k, v in self._rows.items() if v[1]["instance_id"] in unchanged}
+        self.flush(connection)
+        return unchanged
+
+    def _send(self, connection: Connection, expected: str | None) -> Sequence[str]:
         groups: dict[Shape, list[Values]] = {}
         for key, (action, row) in self._rows.items():
             groups.setdefault((action, key[0], tuple(row)), []).append(row)
         self._rows = {}
-        if not groups:
-            return
-        if is_postgresql(connection):
-            documents = {
-                f"rows{n}": _encode(rows).decode() for n, rows in enumerate(groups.values())
-            }
-            connection.execute(_combined(tuple(groups)), documents)
-        else:
+        if not is_postgresql(connection):
             for shape, rows in groups.items():
                 renamed = [{f"new_{name}": value for name, value in row.items()} for row in rows]
                 connection.execute(_single(shape), renamed)
+            return ()
+        statement, names = _combined(frozenset(groups), is_guarded=expected is not None)
+        documents = {names[shape]: as_json(rows) for shape, rows in groups.items()}
+        return connection.execute(statement, documents | {"expected": expected}).scalars().all()
 
 
-def _statement(shape: Shape, given: dict[str, ColumnElement[Any]]) -> UpdateBase:
+def _statement(
+    shape: Shape, given: dict[str, ColumnElement[Any]], *guards: ColumnElement[bool]
+) -> UpdateBase:
     action, table, _ = shape
     keys = _key_columns(table)
     new = {
@@ -82,8 +96,8 @@ def _statement(shape: Shape, given: dict[str, ColumnElement[Any]]) -> UpdateBase
         for name, value in given.items()
     }
     if action == "insert":
-        return table.insert().from_select(list(new), select(*new.values()))
-    same_row = [table.c[name] == given[name] for name in keys]
+        return table.insert().from_select(list(new), select(*new.values()).where(*guards))
+    same_row = [*guards, *(table.c[name] == given[name] for name in keys)]
     if action == "delete":
         return table.delete().where(*same_row)
     return table.update().where(*same_row).values({n: v for n, v in new.items() if n not in keys})
@@ -96,15 +110,24 @@ def _single(shape: Shape) -> Executable:
 
 
 @cache
-def _combined(shapes: tuple[Shape, ...]) -> Executable:
+def _unchanged(dialect: str) -> Select[Any]:
+    expected = records(dialect, "expected", instances.c.instance_id, instances.c.revision)
+    same = [instances.c[name] == expected.c[name] for name in ("instance_id", "revision")]
+    query = select(instances.c.instance_id).select_from(expected).join(instances, and_(*same))
+    return query.with_for_update(key_share=True, skip_locked=True, of=instances)
+
+
+@lru_cache(maxsize=1024)
+def _combined(shapes: frozenset[Shape], *, is_guarded: bool) -> tuple[Executable, dict[Shape, str]]:
+    """The statement, and the name of the parameter that holds each shape's rows."""
+    parameters = {shape: f"rows{number}" for number, shape in enumerate(shapes)}
+    unchanged = select(_unchanged("postgresql").cte("unchanged").c.instance_id)
     parts = []
-    for number, shape in enumerate(shapes):
+    for shape, parameter in parameters.items():
         _, table, names = shape
-        document = cast(bindparam(f"rows{number}", type_=Text), JSON)
-        rows = (
-            func.json_to_recordset(document)
-            .table_valued(*(column(name, table.c[name].type) for name in names))
-            .render_derived(with_types=True)
-        )
-        parts.append(_statement(shape, {name: rows.c[name] for name in names}).cte())
-    return select(literal_column("1")).add_cte(*parts)
+        rows = records("postgresql", parameter, *(table.c[name] for name in names))
+        guards = []
+        if is_guarded:
+            guards = [rows.c.instance_id == any_(func.array(unchanged.scalar_subquery()))]
+        parts.append(_statement(shape, {name: rows.c[name] for name in names}, *guards).cte())
+    return (unchanged if is_guarded else select(literal_column("1"))).add_cte(*parts), parameters

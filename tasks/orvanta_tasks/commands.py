@@ -1,19 +1,18 @@
-"""Each operation as the task `orvanta.<operation>`, and `orvanta.run`."""
+"""Each operation as the task `orvanta.<operation>`."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from celery import Celery, Task
-from celery.exceptions import Ignore
 
-from orvanta.broker.answers import deferred
 from orvanta.engine import OPERATIONS, Engine
-from orvanta.engine.instance import Waiter
 from orvanta.errors import DatabaseUnavailableError, InvalidArgumentError, OrvantaError
 from orvanta.outbox import ENGINE_QUEUE
 from orvanta.records import to_json
 from orvanta_tasks.runtime import engine_for
+
+T = TypeVar("T")
 
 # Until it commits, a command exists only in the broker. So it is acknowledged late, and it
 # waits out a database outage; its task id makes each repetition harmless.
@@ -33,14 +32,20 @@ DURABLE: dict[str, Any] = {
 PYTHON_ONLY = frozenset({"connection", "progress"})
 
 
-def _checked(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def checked(
+    name: str, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]
+) -> T:
+    """Call the function, and turn arguments that do not fit it into a clear error."""
+    if unusable := PYTHON_ONLY & kwargs.keys():
+        raise InvalidArgumentError(f"{name}: {min(unusable)} can be given only in Python")
     try:
-        if unusable := PYTHON_ONLY & kwargs.keys():
-            raise TypeError(f"{min(unusable)} can be given only in Python")
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        raise InvalidArgumentError(f"orvanta.{name}: {error}") from None
-    return function(*args, **kwargs)
+        return function(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise InvalidArgumentError(f"{name}: {error}") from None
+        raise
 
 
 def _command(name: str) -> Callable[..., Any]:
@@ -52,51 +57,13 @@ def _command(name: str) -> Callable[..., Any]:
         **kwargs: Any,
     ) -> Any:
         engine = engine_for(task).acting(workspace=workspace, actor=actor)
-        return to_json(_checked(name, getattr(engine, name), *args, **kwargs))
+        return to_json(checked(task.name, getattr(engine, name), args, kwargs))
 
     command.__name__, command.__doc__ = name, getattr(Engine, name).__doc__
     return command
 
 
-def run(
-    task: Task,
-    *args: Any,
-    on_incident: str = "fail",
-    workspace: str | None = None,
-    actor: str | None = None,
-    **kwargs: Any,
-) -> None:
-    """Start an instance, and answer with its result when it ends. No slot is held meanwhile."""
-    if on_incident not in ("fail", "wait"):
-        raise InvalidArgumentError(f'on_incident must be "fail" or "wait", not {on_incident!r}')
-    engine = engine_for(task).acting(workspace=workspace, actor=actor)
-    waiter = Waiter(task.request.id, deferred(task.request), on_incident == "wait")
-    # As a link, the task gets the previous result before its own arguments.
-    is_link = bool(args) and ("process" in kwargs or (len(args) > 1 and isinstance(args[1], str)))
-    previous = _as_variables(args[0]) if is_link else {}
-
-    def start(
-        process: str,
-        variables: Any = None,
-        *,
-        business_key: str | None = None,
-        idempotency_key: str | None = None,
-    ) -> None:
-        if previous and isinstance(variables, dict | None):
-            variables = previous | (variables or {})
-        engine.start_for(waiter, process, variables, business_key, idempotency_key)
-
-    _checked("run", start, *args[is_link:], **kwargs)
-    raise Ignore
-
-
-def _as_variables(result: Any) -> dict[str, Any]:
-    if result is None or isinstance(result, dict):
-        return result or {}
-    return {"results" if isinstance(result, list) else "result": result}
-
-
 def register(app: Celery) -> None:
     for name in OPERATIONS:
-        app.task(name=f"orvanta.{name}", **DURABLE)(_command(name))
-    app.task(name="orvanta.run", **DURABLE)(run)
+        if name != "start":
+            app.task(name=f"orvanta.{name}", **DURABLE)(_command(name))

@@ -1,5 +1,6 @@
 """The housekeeper's process. It ends with the worker that started it."""
 
+import json
 import logging
 import os
 import signal
@@ -7,12 +8,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from celery.utils.nodenames import node_format
 
 from orvanta.engine.housekeeping import Chore
+from orvanta.engine.jobs import patiently
 from orvanta.errors import DatabaseUnavailableError
-from orvanta_tasks.runtime import dispatcher, engine
+from orvanta.outbox import ENGINE_QUEUE
+from orvanta_tasks.runtime import dispatcher, engine, settings
 
 PAUSE_AFTER_ERROR_SECONDS = 0.5
 # However large the tables grow, a slow chore takes no more than this share of the time.
@@ -38,6 +42,14 @@ def _repeat(chore: Chore) -> None:
         time.sleep(max(chore.seconds, min((time.monotonic() - began) / MAX_DUTY, 5.0)))
 
 
+def _obey_revocations() -> None:
+    """The worker passes on each revocation that it hears of, as a line of JSON."""
+    # Unbuffered, since a daemon thread that holds the lock of `sys.stdin` aborts the exit.
+    for line in open(sys.stdin.fileno(), "rb", buffering=0, closefd=False):  # noqa: SIM115
+        task_ids, terminated = json.loads(line)
+        _attempt(partial(patiently, partial(engine().revoked, task_ids, terminated=terminated)))
+
+
 def main(hostname: str, level: str, logfile: str) -> None:
     parent = os.getppid()
     # Ctrl-C reaches the whole group, and the worker decides when housekeeping ends.
@@ -50,7 +62,9 @@ def main(hostname: str, level: str, logfile: str) -> None:
     )
     dispatcher().hostname = hostname
     housekeeper = engine().housekeeper()
-    for chore in housekeeper.slow_chores():
+    restore = partial(dispatcher().intake.restore, ENGINE_QUEUE, settings().lease_seconds)
+    threading.Thread(target=_obey_revocations, daemon=True).start()
+    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0)):
         threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
     while os.getppid() == parent:
         pause = _attempt(housekeeper.tick)

@@ -4,13 +4,15 @@ from typing import Any
 
 from celery import Celery, Task
 
-from orvanta.broker.app import PASS_TASK, REVOKED, TASK_FAILED, TASK_RETURNED, job_task
+from orvanta.broker.app import PASS_TASK, TASK_FAILED, TASK_RETURNED, job_task
+from orvanta.broker.dispatcher import DATABASE_HEADER, ELEMENT_HEADER
+from orvanta.engine.worker import WorkerEngine
 from orvanta.errors import JobFailedError
-from orvanta.kernel.failures import describe
 from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE, language_queue
 from orvanta_executors import LANGUAGES
 from orvanta_tasks.commands import DURABLE
-from orvanta_tasks.runtime import engine_for
+from orvanta_tasks.runtime import engine_for, settings, take_backlog
+from orvanta_tasks.slot import LEFT, TaskSlot, failure_of
 
 # Acknowledged early and with no result: leases and housekeeping, not the broker, recover these.
 RECOVERED_FROM_SQL: dict[str, Any] = {
@@ -24,18 +26,41 @@ RECOVERED_FROM_SQL: dict[str, Any] = {
 def run_pass(task: Task, instance_id: str, database_id: str) -> None:
     engine = engine_for(task)
     engine.check_database(database_id)
-    engine.run_pass(instance_id)
+    slot = TaskSlot(task, is_working=False) if settings().shortcuts else None
+    with engine.on_shift(slot, is_bold=True) as working:
+        working.run_pass(instance_id)
 
 
 def run_job(task: Task, job_id: str, database_id: str) -> str:
     engine = engine_for(task)
     engine.check_database(database_id)
-    ending = engine.run_job(job_id, task.request.hostname)
-    if ending is None:
-        return "left to another task"
-    if ending.failure is not None:
-        raise JobFailedError(describe(ending.failure.error))
-    return "completed"
+    if settings().shortcuts:
+        slot = TaskSlot(task, is_working=True)
+        engine.run_jobs(slot, {job_id: task.request.id} | _short_backlog(engine, task, database_id))
+        ending = slot.own_ending
+    else:
+        ending = engine.run_job(job_id, task.request.hostname)
+    if error := failure_of(ending):
+        raise error
+    return "completed" if ending else LEFT
+
+
+def _short_backlog(engine: WorkerEngine, task: Task, database_id: str) -> dict[str, str]:
+    """If this job is known to be short, the others of that kind at the head of its queue."""
+
+    def is_short(headers: dict[str, Any]) -> bool:
+        # A job that has been sent again may have killed a worker, so it runs alone.
+        is_first = str(headers.get("id")).endswith(".1")
+        element = headers.get(ELEMENT_HEADER)
+        return is_first and element is not None and engine.is_short(*element)
+
+    def choose(headers: dict[str, Any]) -> bool:
+        return headers.get(DATABASE_HEADER) == database_id and is_short(headers)
+
+    if not is_short({**(task.request.headers or {}), "id": task.request.id}):
+        return {}
+    taken = take_backlog(task.queue, choose, park=False)
+    return {message.request.args[0]: message.request.id for message in taken}
 
 
 def task_returned(task: Task, result: Any, job_id: str) -> None:
@@ -46,17 +71,9 @@ def task_failed(task: Task, task_id: str, job_id: str) -> None:
     engine_for(task).task_failed(job_id)
 
 
-def revoked(task: Task, task_ids: list[str], terminated: bool) -> None:
-    engine_for(task).revoked(task_ids, terminated=terminated)
-
-
 def register(app: Celery) -> None:
     app.task(name=PASS_TASK, queue=ENGINE_QUEUE, **RECOVERED_FROM_SQL)(run_pass)
     for queue in (ENGINE_QUEUE, HANDLER_QUEUE, *map(language_queue, LANGUAGES)):
         app.task(name=job_task(queue), queue=queue, **RECOVERED_FROM_SQL)(run_job)
-    for name, function in (
-        (TASK_RETURNED, task_returned),
-        (TASK_FAILED, task_failed),
-        (REVOKED, revoked),
-    ):
+    for name, function in (TASK_RETURNED, task_returned), (TASK_FAILED, task_failed):
         app.task(name=name, ignore_result=True, **DURABLE)(function)

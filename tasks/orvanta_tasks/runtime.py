@@ -4,13 +4,17 @@ from functools import cache
 
 from celery import Task
 from click import ClickException
+from redis import RedisError
 
 from orvanta import registry
 from orvanta.broker.app import App
 from orvanta.broker.dispatcher import CeleryDispatcher
+from orvanta.broker.intake import Choice, Taken
 from orvanta.engine.worker import WorkerEngine
 from orvanta.errors import ConfigurationError
 from orvanta.settings import Broker, Settings
+
+GROUP = 64
 
 
 class StartupError(ConfigurationError, ClickException):
@@ -31,13 +35,18 @@ app = App(_find_broker)
 
 
 @cache
+def settings() -> Settings:
+    return Settings.load()
+
+
+@cache
 def dispatcher() -> CeleryDispatcher:
-    return CeleryDispatcher(Settings.load(), app)
+    return CeleryDispatcher(settings(), app)
 
 
 @cache
 def engine() -> WorkerEngine:
-    registry.import_modules(Settings.load().imports)
+    registry.import_modules(settings().imports)
     return WorkerEngine(dispatcher=registry.extensions.dispatcher or dispatcher())
 
 
@@ -45,3 +54,15 @@ def engine_for(task: Task) -> WorkerEngine:
     request = task.request
     dispatcher().hostname = request.hostname or dispatcher().hostname
     return engine().in_task(request.id, request.root_id)
+
+
+def take_backlog(queue: str, choose: Choice, *, park: bool) -> list[Taken]:
+    """Further messages for this task to serve along with its own."""
+    try:
+        return (
+            dispatcher().intake.take(queue, choose, GROUP - 1, park=park)
+            if settings().shortcuts
+            else []
+        )
+    except RedisError:
+        return []  # the task's own message can be served without a broker

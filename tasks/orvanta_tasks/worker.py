@@ -1,10 +1,13 @@
 """What a worker does besides running tasks: choose its queues, and keep a housekeeper."""
 
+import json
 import logging
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from celery import Celery, bootsteps, signals
@@ -14,7 +17,6 @@ from celery.utils.text import str_to_list
 from celery.worker.control import Panel
 
 from orvanta import registry
-from orvanta.broker.app import REVOKED
 from orvanta.errors import ConfigurationError, DatabaseUnavailableError
 from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE, language_queue
 from orvanta_executors import LANGUAGES
@@ -89,14 +91,21 @@ class Housekeeping(bootsteps.StartStopStep):
     def start(self, worker: Worker) -> None:
         command = [sys.executable, "-P", "-m", "orvanta_tasks.housekeeper", worker.hostname]
         command += [str(worker.loglevel), worker.logfile or ""]
+        _watch_revocations(self._tell)
         threading.Thread(target=self._supervise, args=(command,), daemon=True).start()
 
     def _supervise(self, command: list[str]) -> None:
         while not self._stopping.is_set():
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
             status = self._process.wait()
             if not self._stopping.wait(RESTART_SECONDS):
                 logger.error("the housekeeper exited with status %s; starting another", status)
+
+    def _tell(self, task_ids: list[str], terminated: bool) -> None:
+        """Not by a task, since the revoked job may hold the only slot."""
+        if self._process is not None and self._process.stdin is not None:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(json.dumps([task_ids, terminated]).encode() + b"\n")
 
     def stop(self, worker: Worker) -> None:
         self._stopping.set()
@@ -106,7 +115,7 @@ class Housekeeping(bootsteps.StartStopStep):
     terminate = stop
 
 
-def _watch_revocations(app: Celery) -> None:
+def _watch_revocations(tell: Callable[[list[str], bool], None]) -> None:
     """Celery fires no signal for a task that is not running here, such as a deferred one."""
 
     def watched(name: str) -> None:
@@ -114,12 +123,8 @@ def _watch_revocations(app: Celery) -> None:
 
         def control(state: Any, *args: Any, **kwargs: Any) -> Any:
             reply = original(state, *args, **kwargs)
-            task_ids = maybe_list(kwargs.get("task_id"))
-            if task_ids and state.app is app and ENGINE_QUEUE in app.amqp.queues.consume_from:
-                terminated = name == "terminate" or bool(kwargs.get("terminate"))
-                app.send_task(
-                    REVOKED, (task_ids, terminated), queue=ENGINE_QUEUE, ignore_result=True
-                )
+            if task_ids := maybe_list(kwargs.get("task_id")):
+                tell(task_ids, name == "terminate" or bool(kwargs.get("terminate")))
             return reply
 
         Panel.data[name] = control
@@ -137,4 +142,3 @@ def register(app: Celery) -> None:
     app.Worker = app.subclass_with_self(OrvantaWorker)
     app.steps["worker"].add(Housekeeping)
     signals.worker_process_shutdown.connect(_flush_events)
-    _watch_revocations(app)

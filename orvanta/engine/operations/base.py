@@ -1,9 +1,8 @@
 """What the operations have in common."""
 
-import hashlib
+import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import Connection, Table
@@ -12,18 +11,17 @@ from orvanta import records
 from orvanta.engine import ids, views
 from orvanta.engine.core import Caller, Core
 from orvanta.engine.instance import to_text
+from orvanta.engine.operations.arguments import whole_number
+from orvanta.engine.starts import not_deployed, receipt_digest
 from orvanta.engine.transaction import Transaction
 from orvanta.errors import InvalidArgumentError, NotFoundError
 from orvanta.kernel.triggers import Trigger
-from orvanta.model import time
 from orvanta.store import catalogue, listings, live, tables
 from orvanta.store.sql import Row
 from orvanta.values import as_key, check_name
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-Duration = timedelta | float | str
-Moment = datetime | str
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -37,36 +35,19 @@ def operation(method: F) -> F:
     return method
 
 
-def seconds(value: Duration, what: str) -> float:
-    """A timedelta, a number of seconds or an ISO 8601 duration."""
-    if isinstance(value, str):
-        value = time.duration(value)
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e10:
-        raise InvalidArgumentError(f"{what} must be a duration of zero or more, not {value!r}")
-    return value
+_KEY_PARTS = {str: re.compile("[0-9a-f]{24}"), int: re.compile("[0-9]{1,18}")}
 
 
-def timestamp(value: Moment) -> float:
-    if isinstance(value, datetime):
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-    return time.moment(value).timestamp()
-
-
-def whole_number(value: object, what: str, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
-        raise InvalidArgumentError(f"{what} must be a whole number from 1 to {most}, not {value!r}")
-    return value
-
-
-def choice(value: str | None, choices: Any, what: str) -> str | None:
-    """One of a `Literal`'s values, or None; a misspelt filter must not just match nothing."""
-    if value is not None and value not in get_args(choices):
+def _key_of(table: Table, record_id: object) -> tuple[Any, ...]:
+    """A record's id is the parts of its key, joined by hyphens."""
+    kinds = [column.type.python_type for column in table.primary_key]
+    parts = record_id.split("-") if isinstance(record_id, str) else []
+    pairs = list(zip(kinds, parts, strict=False))
+    if len(parts) != len(kinds) or not all(_KEY_PARTS[k].fullmatch(part) for k, part in pairs):
         raise InvalidArgumentError(
-            f"{what} must be one of {', '.join(get_args(choices))}, not {value!r}"
+            f"after must be the id of a record of this listing, not {record_id!r}"
         )
-    return value
+    return tuple(kind(part) for kind, part in pairs)
 
 
 class Operations:
@@ -88,7 +69,7 @@ class Operations:
         key = self._caller.task_id if key is None else as_key(key, "the idempotency key")
         if key is None:
             return self._core.transact(self._caller, work, connection)
-        digest = hashlib.sha256(repr((*request, key)).encode()).hexdigest()[:32]
+        digest = receipt_digest(*request, key)
         receipt = {"workspace": self._caller.workspace, "digest": digest}
 
         def guarded(transaction: Transaction) -> T:
@@ -132,8 +113,11 @@ class Operations:
                 return row
         raise NotFoundError(f"there is no instance {instance_id!r}")
 
+    def _row_key(self, row_id: str, what: str) -> tuple[str, int]:
+        return ids.parse_row_id(check_name(row_id, f"the {what} id"), what)
+
     def _row(self, connection: Connection, table: Table, row_id: str, what: str) -> Row:
-        instance_id, number = ids.parse_row_id(row_id, what)
+        instance_id, number = self._row_key(row_id, what)
         key = {"instance_id": instance_id, "number": number, "workspace": self._caller.workspace}
         row = listings.one(connection, table, key)
         if row is None:
@@ -146,9 +130,7 @@ class Operations:
             connection, workspace, check_name(process, "the process")
         ):
             return row
-        raise NotFoundError(
-            f'the process "{process}" is not deployed in the workspace "{workspace}"'
-        )
+        raise not_deployed(workspace, process)
 
     def _matching(self, table: Table, **filters: Any) -> list[listings.Condition]:
         given = {name: as_key(value, name) for name, value in filters.items() if value is not None}
@@ -159,28 +141,28 @@ class Operations:
         table: Table,
         conditions: Sequence[listings.Condition],
         view: Callable[[Connection, Sequence[Row]], list[T]],
-        after: tuple[Any, ...] | None,
+        after: str | None,
         size: int,
         *,
         newest_first: bool = False,
     ) -> records.Listing[T]:
         whole_number(size, "page_size", MAX_PAGE_SIZE)
 
-        def read(connection: Connection) -> records.Listing[T]:
-            rows = listings.page(
-                connection, table, conditions, after, size, newest_first=newest_first
-            )
-            if len(rows) < size:
-                return records.Listing(view(connection, rows), None)
-            last = tuple(getattr(rows[-1], column.name) for column in table.primary_key)
-            return records.Listing(
-                view(connection, rows),
-                lambda: self._listing(
-                    table, conditions, view, last, size, newest_first=newest_first
-                ),
-            )
+        def fetch(after: str | None) -> records.Listing[T]:
+            key = None if after is None else _key_of(table, after)
 
-        return self._read(read)
+            def read(connection: Connection) -> records.Listing[T]:
+                rows = listings.page(
+                    connection, table, conditions, key, size + 1, newest_first=newest_first
+                )
+                last = None
+                if len(rows) > size:
+                    last = "-".join(str(rows[-2]._mapping[part]) for part in table.primary_key)
+                return records.Listing(view(connection, rows[:size]), last, fetch)
+
+            return self._read(read)
+
+        return fetch(after)
 
     def _waits(
         self,
@@ -191,5 +173,4 @@ class Operations:
         size: int,
     ) -> records.Listing[T]:
         """A listing of jobs, user tasks or incidents, oldest instance first."""
-        cursor = None if after is None else ids.parse_row_id(after, "record to continue after:")
-        return self._listing(table, conditions, lambda _, rows: [*map(view, rows)], cursor, size)
+        return self._listing(table, conditions, lambda _, rows: [*map(view, rows)], after, size)

@@ -7,26 +7,23 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orvanta import records
-from orvanta.engine import ids, views, waiters
-from orvanta.engine.instance import Waiter
-from orvanta.engine.operations.base import (
-    PAGE_SIZE,
+from orvanta.engine import views
+from orvanta.engine.operations.arguments import (
     Duration,
+    Joinable,
     Moment,
-    Operations,
     choice,
-    operation,
+    joined,
     seconds,
     timestamp,
     whole_number,
 )
-from orvanta.engine.operations.starting import new_instance, refusal_to_start
-from orvanta.engine.transaction import Transaction
-from orvanta.errors import ConflictError, WaitTimeoutError
+from orvanta.engine.operations.base import PAGE_SIZE, Operations, operation
+from orvanta.engine.starts import Start, start_all
+from orvanta.errors import WaitTimeoutError
 from orvanta.kernel.state import Status
-from orvanta.kernel.triggers import Begin
-from orvanta.store import catalogue, listings, live, tables
-from orvanta.values import check_name, decode, encode_variables, optional_key
+from orvanta.store import listings, live, tables
+from orvanta.values import decode
 
 MAX_POLL_SECONDS = 0.1
 
@@ -40,59 +37,15 @@ class Instances(Operations):
         *,
         business_key: str | None = None,
         idempotency_key: str | None = None,
-        connection: Connection | None = None,
+        connection: "Joinable | None" = None,
     ) -> records.Instance:
         """Start the latest version. A repeated idempotency key gives the first instance again."""
-        started = self.start_for(
-            None, process, variables, business_key, idempotency_key, connection
+        connection = joined(connection)
+        request = Start.checked(
+            self._caller.workspace, process, variables, business_key, idempotency_key
         )
+        [started] = self._core.transact(self._caller, lambda t: start_all(t, [request]), connection)
         return self._instance(started, connection)
-
-    def start_for(
-        self,
-        waiter: Waiter | None,
-        process: str,
-        variables: Mapping[str, Any] | None,
-        business_key: str | None,
-        idempotency_key: str | None,
-        connection: Connection | None = None,
-    ) -> str:
-        """Start an instance and give its id. The waiter, if any, is answered when it ends."""
-        check_name(process, "the process")
-        values, key = encode_variables(variables), optional_key(business_key, "the business key")
-        instance_id = ids.new_id()
-
-        def create(transaction: Transaction) -> str:
-            connection = transaction.connection
-            row = catalogue.process_to_start(connection, self._caller.workspace, process)
-            row = row or self._process(connection, process)
-            if refusal := refusal_to_start(row):
-                raise refusal
-            starts = self._core.definitions.load(connection, row.version_id).body.starts
-            if not starts:
-                raise ConflictError(f'"{process}" has no plain start event; send it a message')
-            instance = new_instance(instance_id, row, key)
-            if waiter is not None:
-                waiters.add(transaction, instance, waiter)
-            transaction.advance(instance, Begin(starts, values))
-            return instance_id
-
-        def rejoin(transaction: Transaction, first_id: str) -> str:
-            if waiter is not None:
-                instance = transaction.require(first_id)
-                waiters.add(transaction, instance, waiter)
-                transaction.advance(instance)
-            return first_id
-
-        return self._once(
-            ("start", process),
-            create,
-            str,
-            key=idempotency_key,
-            instance_id=instance_id,
-            connection=connection,
-            repeated=rejoin,
-        )
 
     @operation
     def instance(self, instance_id: str) -> records.Instance:
@@ -120,12 +73,11 @@ class Instances(Operations):
         if version is not None:
             conditions.append(table.c.version == whole_number(version, "version"))
         if started_after is not None:
-            conditions.append(table.c.created_at >= timestamp(started_after))
+            conditions.append(table.c.created_at >= timestamp(started_after, "started_after"))
         if started_before is not None:
-            conditions.append(table.c.created_at < timestamp(started_before))
-        cursor = None if after is None else (check_name(after, "after"),)
+            conditions.append(table.c.created_at < timestamp(started_before, "started_before"))
         return self._listing(
-            table, conditions, views.instances, cursor, page_size, newest_first=True
+            table, conditions, views.instances, after, page_size, newest_first=True
         )
 
     def wait(self, instance_id: str, timeout: Duration | None = None) -> records.Instance:

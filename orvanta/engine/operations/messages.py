@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Raw
-from sqlalchemy import Connection
 
 from orvanta import records
 from orvanta.engine import ids, views
 from orvanta.engine.instance import LiveInstance
-from orvanta.engine.operations.base import PAGE_SIZE, Duration, Operations, operation, seconds
-from orvanta.engine.operations.starting import new_instance, refusal_to_start
+from orvanta.engine.operations.arguments import Duration, Joinable, flag, joined, seconds
+from orvanta.engine.operations.base import PAGE_SIZE, Operations, operation
+from orvanta.engine.starts import new_instance, refusal_to_start
 from orvanta.engine.transaction import MESSAGE_TTL_SECONDS, Transaction
 from orvanta.errors import ConflictError, InvalidArgumentError, NotFoundError
 from orvanta.kernel.state import MessageWait
@@ -44,13 +44,15 @@ class Messages(Operations):
         correlation_key: str | None = None,
         idempotency_key: str | None = None,
         ttl: Duration | None = None,
-        connection: Connection | None = None,
+        connection: "Joinable | None" = None,
     ) -> Delivery:
         """Deliver a message to one catch, start a process with it, or buffer it."""
         if instance_id is not None and correlation_key is not None:
             raise InvalidArgumentError(
                 "give a message an instance_id or a correlation_key, not both"
             )
+        if instance_id is not None:
+            check_name(instance_id, "the instance id")
         letter = _Letter(
             check_name(name, "the message's name"),
             encode_payload(variables),
@@ -60,7 +62,7 @@ class Messages(Operations):
 
         def work(transaction: Transaction) -> Delivery:
             if instance_id is not None:
-                return _to_instance(transaction, letter, check_name(instance_id, "the instance id"))
+                return _to_instance(transaction, letter, instance_id)
             if letter.key is not None:
                 return _by_key(transaction, letter, letter.key)
             return _start(transaction, letter) or _refuse(transaction, letter)
@@ -70,7 +72,8 @@ class Messages(Operations):
             work,
             Delivery,
             key=idempotency_key,
-            connection=connection,
+            instance_id=instance_id,
+            connection=joined(connection),
             repeated=_duplicate,
         )
 
@@ -117,14 +120,13 @@ class Messages(Operations):
         table, now = tables.messages, self._core.timestamp()
         conditions = self._matching(table, name=name, key=correlation_key, instance_id=instance_id)
         if expired is not None:
-            conditions.append(table.c.expires_at <= now if expired else table.c.expires_at > now)
-        if after is not None and not (str(after).isdecimal() and len(str(after)) < 19):
-            raise InvalidArgumentError(f"after must be the id of a message, not {after!r}")
+            has_expired = table.c.expires_at <= now
+            conditions.append(has_expired if flag(expired, "expired") else ~has_expired)
         return self._listing(
             table,
             conditions,
             lambda _, rows: [views.buffered_message(row, now) for row in rows],
-            None if after is None else (int(after),),
+            after,
             page_size,
         )
 
@@ -165,6 +167,11 @@ def _by_key(transaction: Transaction, letter: _Letter, key: str) -> Delivery:
     Each try therefore runs in a savepoint, whose rollback gives up its lock.
     """
     connection, workspace = transaction.connection, transaction.caller.workspace
+    if transaction.is_joined and not mailbox.sees_later_commits(connection):
+        raise InvalidArgumentError(
+            "a message with a correlation key needs a READ COMMITTED transaction: "
+            "an older snapshot could miss the catch that waits for it"
+        )
     stale = None
     while True:
         waiting = mailbox.oldest_subscription(connection, workspace, letter.name, key)
