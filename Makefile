@@ -12,7 +12,7 @@ help:
 	@echo "make runtimes  install every language runtime that the tests can use"
 
 demo: .venv/installed
-	$(BIN)/orvanta run examples/order/order.bpmn
+	$(BIN)/orvanta run examples/order/order.bpmn --var amount=640
 
 test: .venv/installed-dev
 	@$(PROVISION) core || echo "Tests that need a missing program will be skipped."

@@ -13,12 +13,14 @@ from orvanta.errors import OrvantaError
 
 __all__ = ["app", "main"]
 
+_WARNINGS = terminal.Warnings()
+
 for group in (running, models, instances, waits, control, workspaces):
     app.add_typer(group.commands)
 
 
 def main() -> None:
-    logging.getLogger("orvanta").addHandler(terminal.Warnings())
+    logging.getLogger("orvanta").addHandler(_WARNINGS)
     gc.set_threshold(100_000)  # a command mostly imports, which makes objects but no garbage
     try:
         app(prog_name="orvanta")

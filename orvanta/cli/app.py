@@ -1,6 +1,7 @@
 """The root command, and what every command that uses the engine has in common."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -60,6 +61,17 @@ class Call:
         from orvanta.engine import Engine
 
         return self.cleanup.enter_context(Engine(workspace=self.workspace, actor=self.actor))
+
+    def expect_workers(self) -> None:
+        """Say so if the embedded stack is stopped, since nothing would seem to happen."""
+        from orvanta.settings import Settings
+        from orvanta.stack.folder import Folder
+
+        settings = Settings.load()
+        folder = Folder(settings.stack_home)
+        if settings.is_embedded and folder.owner.exists() and not folder.is_owned():
+            terminal.note("The stack is stopped. Work is kept, and goes on with `orvanta up`.")
+            logging.getLogger("orvanta").setLevel(logging.ERROR)  # it would only say the same
 
     def answer(self, record: T, describe: Callable[[T], object]) -> T:
         (terminal.print_json if self.json else describe)(record)

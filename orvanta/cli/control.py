@@ -78,6 +78,7 @@ def retry(
     if incident_id is None:
         _retry_many(call, *filters)
     else:
+        call.expect_workers()
         call.answer(call.engine.retry(incident_id), describe.summary)
 
 
@@ -89,6 +90,7 @@ def _retry_many(
     cause: OfCause = None,
 ) -> None:
     """Retry every open incident that matches."""
+    call.expect_workers()
     with terminal.progress_bar("Retrying") as progress:
         retried = call.engine.retry_incidents(
             instance_id=instance_id,
@@ -108,6 +110,7 @@ def skip(
     result: Annotated[str, Option(metavar="VALUE", help="JSON, or else text.")] = "null",
 ) -> None:
     """Go on as if a failed task had returned a result."""
+    call.expect_workers()
     call.answer(call.engine.skip(incident_id, options.value(result)), describe.summary)
 
 
@@ -183,6 +186,7 @@ def move_token(
     element_id: Annotated[str, Argument(metavar="ELEMENT", help="Where it starts again.")],
 ) -> None:
     """Restart a token at another element of its scope."""
+    call.expect_workers()
     call.answer(call.engine.move_token(instance_id, token_id, element_id), describe.summary)
 
 
@@ -195,6 +199,7 @@ def suspend(call: Call, instance_id: InstanceId) -> None:
 @commands.add
 def resume(call: Call, instance_id: InstanceId) -> None:
     """Let a suspended instance go on."""
+    call.expect_workers()
     call.answer(call.engine.resume(instance_id), describe.summary)
 
 

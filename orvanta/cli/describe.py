@@ -85,7 +85,8 @@ def hint(instance: records.Instance, token: records.Token) -> str | None:
 
 
 def _detail(name: str, value: Any) -> str:
-    return f"{name}={value if isinstance(value, str) else as_json(value)}"
+    text = value if isinstance(value, str) else as_json(value)
+    return text if name in ("status", "error", "message") else f"{name}={text}"
 
 
 def event(event: records.Event) -> tuple[str, Styled, str]:

@@ -46,6 +46,7 @@ def start(
 ) -> None:
     """Start the latest version of a process."""
     variables = options.variables(var, var_file)
+    call.expect_workers()
     started = call.engine.start(
         process, variables, business_key=business_key, idempotency_key=idempotency_key
     )
@@ -62,6 +63,7 @@ def wait(
 ) -> None:
     """Wait until an instance is no longer running."""
     limit = None if timeout is None else options.duration(timeout)
+    call.expect_workers()
     conclude(call, call.engine.wait(instance_id, limit))
 
 

@@ -35,7 +35,7 @@ def validate(
     everything: list[orvanta.Issue] = []
     for model in models:
         issues = orvanta.validate(model)
-        if old is not None and not _has_errors(issues):
+        if old is not None and not has_errors(issues):
             issues += [
                 orvanta.Issue(r.code, "error", f"{model}: {r.message}", [r.element_id])
                 for r in orvanta.check_migration(old, model)
@@ -43,15 +43,15 @@ def validate(
         everything += issues
         if not json:
             describe.issues(issues)
-            if not _has_errors(issues):
+            if not has_errors(issues):
                 migrates = "" if old is None else f", and instances of {old} can migrate to it"
                 terminal.line(str(model), (f" is valid{migrates}", "green"))
     if json:
         terminal.print_json(everything)
-    raise Exit(int(_has_errors(everything)))
+    raise Exit(int(has_errors(everything)))
 
 
-def _has_errors(issues: "list[orvanta.Issue]") -> bool:
+def has_errors(issues: "list[orvanta.Issue]") -> bool:
     return any(issue.severity == "error" for issue in issues)
 
 

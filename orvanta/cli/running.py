@@ -5,13 +5,13 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from typer import BadParameter, Exit, Option
 
 import orvanta
 from orvanta.cli import describe, options, terminal
 from orvanta.cli.app import Call, Commands
 from orvanta.cli.instances import conclude
-from orvanta.cli.models import load_extensions
+from orvanta.cli.models import has_errors, load_extensions
 from orvanta.cli.options import BusinessKey, Json, Model, Var, VarFile
 
 if TYPE_CHECKING:
@@ -55,13 +55,16 @@ def run(
     from orvanta.stack.member import Member
 
     variables, settings = options.variables(var, var_file), Settings.load()
+    load_extensions()
+    if has_errors(issues := orvanta.validate(model)):  # before a stack is made for nothing
+        describe.issues(issues, stderr=True)
+        raise Exit(1)
     _leave_in_order_on_signals()
-    # The stack starts first, since its imports and the ones below can then run side by side.
+    # The stack starts here, so that its imports and the engine's run side by side.
     stack = call.cleanup.enter_context(Member(settings)) if settings.is_embedded else None
 
     from orvanta.cli.follow import Follower
 
-    load_extensions()
     while stack and not stack.is_ready():
         time.sleep(POLL_SECONDS)
     deployment = call.engine.deploy(model)

@@ -46,6 +46,7 @@ def message(
 ) -> None:
     """Deliver a message, start a process with it, or buffer it."""
     variables = options.variables(var, var_file)
+    call.expect_workers()
     delivery = call.engine.message(
         name,
         variables,
@@ -67,6 +68,7 @@ def signal(
 ) -> None:
     """Reach every catch that waits for a signal now."""
     variables = options.variables(var, var_file)
+    call.expect_workers()
     delivery = call.engine.signal(name, variables, idempotency_key=idempotency_key)
     call.answer(delivery, describe.delivery)
 
@@ -150,6 +152,7 @@ def complete_task(
 ) -> None:
     """Complete an open user task."""
     variables = options.variables(var, var_file)
+    call.expect_workers()
     call.answer(call.engine.complete_task(task_id, variables, user=user), describe.summary)
 
 

@@ -46,6 +46,10 @@ class Folder:
         return self.path / "stack.log"
 
     @property
+    def broker_log(self) -> Path:
+        return self.path / "broker.log"
+
+    @property
     def client(self) -> Path:
         """The Celery settings that reach the stack, as JSON."""
         return self.path / "client.json"

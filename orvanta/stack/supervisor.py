@@ -54,6 +54,11 @@ def _stop(*services: Service) -> None:
         service.group.close(deadline - time.monotonic())
 
 
+def _serve(command: list[str], folder: Folder, group: Group) -> None:
+    with folder.broker_log.open("w") as log:
+        group.spawn(command, stdout=log, stderr=log)
+
+
 def supervise(folder: Folder, lock: int, settings: Settings, cleanup: ExitStack) -> None:
     members = cleanup.enter_context(folder.members.open())
     signalled: list[int] = []
@@ -66,7 +71,7 @@ def supervise(folder: Folder, lock: int, settings: Settings, cleanup: ExitStack)
 
     services = []
     if command := settings.is_embedded and broker.prepare(folder.path):
-        services.append(Service("broker", lambda group: group.spawn(command), lock))
+        services.append(Service("broker", partial(_serve, command, folder), lock))
         cleanup.callback(_stop, *services)
     address = settings.broker()
     client = {
@@ -76,12 +81,16 @@ def supervise(folder: Folder, lock: int, settings: Settings, cleanup: ExitStack)
     }
     write_private(folder.client, json.dumps(client))
     gc.disable()  # importing makes no garbage, and what is frozen stays shared with the forks
-    from orvanta.stack.workers import ROLES, Worker
+    from orvanta.stack.workers import ROLES, Worker, preload
 
+    preload(settings)
     gc.freeze()
     gc.enable()
     for server in services:
-        server.wait_until(partial(is_listening, urlsplit(address.url).port or 0), is_needed)
+        try:
+            server.wait_until(partial(is_listening, urlsplit(address.url).port or 0), is_needed)
+        except ConfigurationError as error:
+            raise ConfigurationError(f"{error}:\n{folder.broker_log.read_text()}") from None
     forks = [Worker(role, settings) for role in ROLES]
     workers = [Service(f"{fork.role} worker", fork.launch, lock) for fork in forks]
     cleanup.callback(_stop, *workers)

@@ -1,14 +1,18 @@
-"""The stack's workers: `celery -A orvanta worker`, forked from a process that has imported it."""
+"""The stack's workers: those of `celery -A orvanta worker`, forked to share one import."""
 
+import logging
 import mmap
 import os
 import threading
 import time
 import warnings
+from contextlib import suppress
 from importlib import import_module
 
+from billiard.util import get_pdeathsig
 from celery import signals
 from celery.exceptions import SecurityWarning
+from celery.utils.nodenames import host_format
 from celery.worker import state
 
 from orvanta import registry
@@ -22,13 +26,16 @@ from orvanta_tasks.worker import choose_queues
 ROLES = {"engine": 2, "executor": min(max(os.cpu_count() or 1, 4), 8)}
 """The number of pool processes of each worker."""
 
-# What each worker, and each of its pool processes, would otherwise load for itself.
-for _module in (
-    "celery.bin.celery",
-    "celery.concurrency.prefork",
-    "celery.worker.consumer",
-):
-    import_module(_module)
+
+def preload(settings: Settings) -> None:
+    """Load once what each worker, and each of its pool processes, would load for itself."""
+    modules = ["celery.concurrency.prefork", "celery.worker.consumer", "sqlalchemy.dialects.sqlite"]
+    if settings.broker().is_redis:
+        modules += ["kombu.transport.redis", "celery.backends.redis"]
+    for module in modules:
+        import_module(module)
+    with suppress(OSError):  # only Linux has this call, for which billiard may load a C parser
+        get_pdeathsig()
 
 
 class Worker:
@@ -52,8 +59,16 @@ class Worker:
         else:
             name = f"{self.role}-{os.getpid()}"  # the broker may have other workers
         warnings.simplefilter("ignore", SecurityWarning)  # about root; the user has no flag to add
-        options = [f"-n{name}@%h", f"-Q{','.join(queues)}", f"-c{ROLES[self.role]}"]
-        app.start(["--quiet", "worker", "--without-mingle", "--without-gossip", *options])
+        app.Worker(
+            hostname=host_format(f"{name}@%h"),
+            queues=queues,
+            concurrency=ROLES[self.role],
+            pool_cls="prefork",
+            loglevel=logging.WARNING,
+            quiet=True,
+            without_mingle=True,
+            without_gossip=True,
+        ).start()
 
 
 def _hurry(**_: object) -> None:

@@ -1,0 +1,5 @@
+WAREHOUSES = {"DE": "Leipzig", "FR": "Lyon"}
+
+
+def main(country):
+    return {"warehouse": WAREHOUSES.get(country, "Leipzig")}
