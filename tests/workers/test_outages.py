@@ -1,0 +1,148 @@
+"""The broker and the database fail, and every committed instance still finishes."""
+
+import psutil
+import pytest
+
+from support.models import parallel, timer, user
+from support.servers import Postgres
+from workers.kit import SHORT_LEASE, handler, lines, outcome, script, staged, until
+
+ALL = "orvanta,orvanta.python3,orvanta.handlers"
+STEPS = ("a", "b", "c", "d")
+
+
+@pytest.fixture(scope="module")
+def database():
+    with Postgres(fsync=False) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def stage(database, tmp_path_factory, shortcuts):
+    folder = tmp_path_factory.mktemp("outages")
+    with staged(database, folder, lease_seconds=SHORT_LEASE * 2, shortcuts=shortcuts) as stage:
+        stage.workers(one=ALL, two=ALL)
+        yield stage
+
+
+def mixed_process(stage):
+    return stage.deploy(
+        *(script(id, orvanta_retries=0) for id in "abd"),
+        handler("c", orvanta_retries=0),
+        parallel("split"),
+        parallel("join"),
+        timer("pause", "PT0.1S"),
+        "start > a > split > b > join > pause > d > end",
+        "split > c > join",
+    )
+
+
+def assert_each_step_committed_once(runs):
+    for run in runs:
+        assert set(STEPS) < set(run.ends().result)
+        assert [(job.status, job.attempt) for job in run.jobs()] == [("completed", 1)] * 4
+        assert not run.stage.engine.incidents(instance_id=run.id, status=None)
+
+
+def test_every_instance_finishes_when_one_publish_in_three_is_dropped(stage):
+    name, dropped = mixed_process(stage), stage.folder / "lossy"
+    dropped.touch()
+    try:
+        runs = [stage.run(name) for _ in range(12)]
+        assert_each_step_committed_once(runs)
+        assert lines(dropped)
+    finally:
+        dropped.unlink()
+    assert all(len(run.marks()) == len(STEPS) for run in runs)
+
+
+def test_every_instance_finishes_when_redis_restarts_three_times_and_once_empty(stage):
+    name, runs = mixed_process(stage), []
+    for is_wiped in (False, True, False):
+        runs += (latest := [stage.start(name, holds=["b"]) for _ in range(10)])
+        until(lambda latest=latest: any(run.marks("b") for run in latest))
+        stage.broker.stop()
+        if is_wiped:
+            (stage.broker.folder / "dump.rdb").unlink()
+        for run in runs:
+            run.release("b")
+        runs.append(stage.start(name))
+        stage.broker.start()
+    assert_each_step_committed_once(runs)
+    assert all(len(run.marks()) == len(STEPS) for run in runs)
+    assert [process.poll() for process in stage.processes.values()] == [None, None]
+    assert len(stage.client.control.ping(timeout=30, limit=2)) == 2
+
+
+def test_a_caller_is_answered_although_the_instance_ended_while_redis_was_down(stage):
+    run = stage.run(stage.deploy(user("check"), "start > check > end"))
+    run.waits_at("check")
+    stage.broker.stop()
+    try:
+        stage.engine.complete_task(stage.engine.user_tasks(instance_id=run.id)[0].id, {"ok": 1})
+        result = run.ends().result
+    finally:
+        stage.broker.start()
+    until(run.caller.ready)
+    assert run.caller.result == result
+
+
+def test_restarts_of_postgresql_strand_nothing_and_spend_no_attempt(stage, database):
+    name = mixed_process(stage)
+    runs = [stage.run(name, holds=["b"]) for _ in range(15)]
+    until(lambda: any(run.marks("b") for run in runs))
+    for _ in range(2):
+        complaints = stage.log("one").count("cannot use")
+        database.stop()
+        for run in runs:
+            run.release("b")
+        runs += [stage.run(name) for _ in range(5)]
+        until(lambda seen=complaints: stage.log("one").count("cannot use") > seen)
+        database.start()
+    assert_each_step_committed_once(runs)
+    assert all(outcome(run.caller) == run.instance().result for run in runs)
+    assert len(stage.engine.instances(process=name)) == len(runs)
+
+
+def test_an_outage_longer_than_the_lease_does_not_rerun_a_healthy_job(stage, database):
+    run = stage.run(stage.deploy(script("a"), "start > a > end"), holds=["a"])
+    log = stage.worker_of(run.reaches("a"))
+    complaints = stage.log(log).count("housekeeping waits")
+    database.stop()
+    try:
+        # The housekeeper complains at least twice a second.
+        until(lambda: stage.log(log).count("housekeeping waits") > complaints + 50)
+    finally:
+        database.start()
+    stage.run(stage.deploy(timer("pause", "PT2S"), "start > pause > end")).ends()
+    run.release("a")
+    run.ends()
+    assert len(run.marks()) == 1
+
+
+def test_pool_processes_that_are_recycled_after_each_task_share_no_connection(
+    postgres, tmp_path, shortcuts
+):
+    with staged(postgres, tmp_path, shortcuts=shortcuts) as stage:
+        worker = stage.worker("one", "-Q", ALL, "--max-tasks-per-child=1")
+        runs = [stage.run(mixed_process(stage)) for _ in range(3)]
+        assert_each_step_committed_once(runs)
+        sockets = psutil.Process(worker.pid).net_connections()
+        assert postgres.port not in [socket.raddr.port for socket in sockets if socket.raddr]
+
+
+def test_workers_on_sqlite_survive_load_a_slow_expression_and_a_kill(tmp_path, shortcuts):
+    with staged(None, tmp_path, lease_seconds=SHORT_LEASE, shortcuts=shortcuts) as stage:
+        stage.workers(one=ALL, two=ALL)
+        name = mixed_process(stage)
+        held = stage.run(name, holds=["a"])
+        first = held.reaches("a")
+        endless = user("slow", inputs={"x": "(() => { while (true); })()"})
+        slow = stage.run(stage.deploy(endless, "start > slow > end"))
+        runs = [stage.run(name) for _ in range(20)]
+        assert slow.ends("incident").incidents[0].cause == "input_transform_failed"
+        assert_each_step_committed_once(runs)
+        assert len(held.marks()) == 1
+        stage.kill_child_running(first)
+        held.release("a")
+        assert_each_step_committed_once([held])
