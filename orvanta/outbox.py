@@ -58,6 +58,8 @@ class Answer:
     value: Any
     """The process result, or the text of the error."""
     is_replay: bool
+    was_delivered: bool = False
+    """Whether an earlier delivery is known to have run to its end."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,8 +109,8 @@ class CeleryDispatcher:
         self.events.add(self.hostname, events.failed(request.id, error))
 
     def answer(self, answer: Answer) -> None:
-        has_links = answer.request.get("chain") or answer.request.get("callbacks")
-        event = answers.finish(self.app, self._router if has_links else self.app, answer)
+        router = self._router if answers.has_canvas(answer) else self.app
+        event = answers.finish(self.app, router, answer)
         self.events.add(
             answer.request.get("hostname", self.hostname), event | {"timestamp": time.time()}
         )

@@ -40,7 +40,8 @@ def add(transaction: Transaction, instance: LiveInstance, waiter: Waiter) -> Non
 
 
 def replay(row: Row) -> Answer:
-    return Answer(row.task_id, decode(row.request), row.status, decode(row.answer), is_replay=True)
+    final = row.task_id, decode(row.request), row.status, decode(row.answer)
+    return Answer(*final, is_replay=True, was_delivered=row.send_at is None)
 
 
 def answer_due(transaction: Transaction, instance: LiveInstance) -> None:
