@@ -64,6 +64,19 @@ def is_javascript(text: str) -> bool:
     return True
 
 
+def assigns_to_property(expression: Expression) -> bool:
+    """Whether code with no block or object literal has `a.b = c`, where `==` must be meant."""
+    source = expression.source
+    if expression.dialect != "javascript" or len(_outside_text(r"\{", source)) > 1:
+        return False
+    return bool(_outside_text(r"(?:\.\s*[\w$]++|\])\s*+=(?![=>])", source))
+
+
+def _outside_text(pattern: str, source: str) -> list[int]:
+    ends = [match.end() for match in re.finditer(pattern, source)]
+    return [end for end in ends if _syntax_error(f"{source[:end]}@{source[end:]}")]
+
+
 def _names(code: str) -> frozenset[str]:
     """Every word that is not a keyword or a property. Words in strings are a harmless excess."""
     plain = _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), code)

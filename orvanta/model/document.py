@@ -23,6 +23,8 @@ VENDORS = (
     "http://camunda.org/schema/1.0/bpmn",
 )
 MAX_MODEL_BYTES = 32 * 2**20
+TEXT = "#text"
+"""Stands for an element's text among the attributes that were taken from it."""
 
 Element = etree._Element
 Source = Path | str | bytes
@@ -41,6 +43,11 @@ def local_name(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
+def own_text(element: Element) -> str:
+    """All the text directly inside the element, on either side of its children."""
+    return "".join([element.text or "", *(child.tail or "" for child in element)])
+
+
 def _parse(source: Source, file: str) -> Element:
     encoding = None
     try:
@@ -52,7 +59,7 @@ def _parse(source: Source, file: str) -> Element:
                 reason = "expected XML text; to read a file, pass a pathlib.Path"
                 raise UnreadableError(file, "not_xml", reason)
             # Text is decoded already, whatever its declaration says.
-            source, encoding = source.lstrip("\ufeff \t\r\n").encode(), "utf-8"
+            source, encoding = source.removeprefix("\ufeff").encode(), "utf-8"
     except (OSError, ValueError) as error:
         raise UnreadableError(file, "unreadable", f"cannot be read: {error}") from None
     if not isinstance(source, bytes):
@@ -60,6 +67,8 @@ def _parse(source: Source, file: str) -> Element:
         raise UnreadableError(file, "not_xml", reason)
     if len(source) > MAX_MODEL_BYTES:
         raise UnreadableError(file, "too_large", f"is over the limit of {MAX_MODEL_BYTES} bytes")
+    # XML allows no blank lines before its declaration. Moving them keeps the line numbers.
+    source = re.sub(rb"\A(\s++)(<\?xml [^>]*>)", rb"\2\1", source, count=1)
     parser = etree.XMLParser(
         encoding=encoding, resolve_entities=False, remove_comments=True, remove_pis=True
     )
@@ -89,6 +98,8 @@ class Document:
         self.error_count = 0
         self.read: dict[Element, set[str]] = {}
         """Each element that has been read, with the attributes taken from it."""
+        self.foreign_namespaces: set[str | None] = set()
+        """Those of other tools, each of which has been reported once."""
 
     @cached_property
     def shared(self) -> dict[tuple[str, str | None], Element]:
@@ -121,7 +132,8 @@ class Tag:
 
     @property
     def text(self) -> str:
-        return self.element.text or ""
+        self._taken.add(TEXT)
+        return own_text(self.element)
 
     def report(self, severity: Severity, code: str, problem: str, *others: str) -> None:
         document, line = self.document, self.element.sourceline
@@ -139,6 +151,7 @@ class Tag:
     def get(self, attribute: str, *namespaces: str) -> str | None:
         """An attribute from the first namespace that has it; by default an unqualified one."""
         if not namespaces:
+            self._taken.add(attribute)
             return self.element.get(attribute)
         keys = [f"{{{namespace}}}{attribute}" for namespace in namespaces]
         self._taken.update(keys)
@@ -146,7 +159,7 @@ class Tag:
 
     def flag(self, attribute: str, default: bool = False) -> bool:
         """A boolean attribute of the standard."""
-        text = self.element.get(attribute, "").strip().lower()
+        text = (self.get(attribute) or "").strip().lower()
         if text not in ("", "true", "false", "1", "0"):
             self.refuse("invalid_attribute", f'has {attribute}="{text}"; expected true or false')
         return text in ("true", "1") if text else default

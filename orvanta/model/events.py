@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from orvanta.expression import is_template
 from orvanta.model import time
 from orvanta.model.definition import Detail, Error, Message, Signal, Terminate, Timer
 from orvanta.model.document import ORVANTA, Tag, local_name
+from orvanta.model.leftovers import report_leftovers
 
 POSITIONS = {
     "startEvent": "StartEvent",
@@ -61,9 +63,15 @@ def _referenced(holder: Tag, kind: str, attribute: str) -> str:
     reference = _reference(holder, kind)
     target = holder.document.shared.get((kind, reference))
     if target is not None:
-        return holder.identifier(
-            f"{kind} {attribute}", target.get(attribute, "").strip() or reference
-        )
+        declaration = holder.document.tag(target, holder.owner)
+        name = (declaration.get(attribute) or "").strip() or reference
+        if kind == "message":
+            declaration.get("correlationKey", ORVANTA)  # `_correlation_key` uses it, for catches
+        if is_template(name):
+            problem = f'has the computed {kind} {attribute} "{name}"; it must be literal'
+            declaration.refuse("invalid_attribute", problem)
+        report_leftovers(holder.owner, target)
+        return holder.identifier(f"{kind} {attribute}", name)
     if not reference:
         holder.refuse("missing_reference", f"names no {kind}; set {kind}Ref")
     elif kind == "error" and holder.document.is_vendor_model:
@@ -86,14 +94,15 @@ def _error(definition: Tag) -> Error:
 
 
 def _timer(definition: Tag) -> Timer | None:
-    times = list(definition.children("timeDuration", "timeDate", "timeCycle"))
-    if len(times) != 1 or times[0].name == "timeCycle":
+    times = [
+        (tag, tag.text) for tag in definition.children("timeDuration", "timeDate", "timeCycle")
+    ]
+    if len(times) != 1 or times[0][0].name == "timeCycle":
         definition.refuse("invalid_timer", "needs exactly one timeDuration or timeDate")
         return None
-    is_date = times[0].name == "timeDate"
-    value = times[0].template(
-        times[0].name, times[0].text, time.moment if is_date else time.duration
-    )
+    [(tag, text)] = times
+    is_date = tag.name == "timeDate"
+    value = tag.template(tag.name, text, time.moment if is_date else time.duration)
     return None if value is None else Timer(is_date, value)
 
 

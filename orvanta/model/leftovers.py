@@ -2,27 +2,39 @@
 
 from difflib import get_close_matches
 
-from lxml import etree
-
-from orvanta.model.document import BPMN, ORVANTA, VENDORS, Element, Tag
+from orvanta.model.document import BPMN, ORVANTA, TEXT, VENDORS, Element, Tag, local_name, own_text
 
 ZEEBE = "http://camunda.org/schema/zeebe/1.0"
+XML_NAMESPACES = (
+    "http://www.w3.org/2001/XMLSchema-instance",
+    "http://www.w3.org/XML/1998/namespace",
+)
 
 # These parts of the standard only describe; they have no execution semantics.
 DESCRIPTIVE = frozenset(
     """association auditing categoryValueRef dataState dataStoreReference documentation group
     incoming laneSet monitoring outgoing supportedInterfaceRef supports textAnnotation""".split()  # noqa: SIM905
 )
+STANDARD_ATTRIBUTES = frozenset(
+    """cancelActivity completionQuantity dataObjectRef definitionalCollaborationRef errorCode
+    evaluatesToTypeRef gatewayDirection id implementation isClosed isCollection isExecutable
+    isImmediate isInterrupting itemRef itemSubjectRef language name operationRef parallelMultiple
+    processType scriptFormat startQuantity structureRef triggeredByEvent""".split()  # noqa: SIM905
+)
 # Vendor attributes and extensions that would change an outcome if they were left out.
 VENDOR_BEHAVIOUR = frozenset(
-    """autoStoreVariables class collection connector decisionRef delegateExpression
-    elementVariable endDate errorCodeVariable errorEventDefinition errorMessageVariable
-    errorVariableName eventListener eventType executionListener expression
+    """autoStoreVariables businessCalendarName class collection connector decisionRef
+    delegateExpression elementVariable endDate errorCodeVariable errorEventDefinition
+    errorMessageVariable errorVariableName eventListener eventType executionListener expression
     failedJobRetryTimeCycle field formData formProperty in initiator inputOutput
-    localScopeForResultVariable mapException messageExpression out resource signalExpression
-    skipExpression storeResultVariableAsTransient taskCompleterVariableName taskIdVariableName
-    taskListener topic triggerable type useLocalScopeForResultVariable value""".split()  # noqa: SIM905
+    localScopeForResultVariable mapException messageExpression out resource scope
+    signalExpression skipExpression storeResultVariableAsTransient taskCompleterVariableName
+    taskIdVariableName taskListener topic triggerable type useLocalScopeForResultVariable
+    value
+    variableListenerEventDefinition""".split()  # noqa: SIM905
 )
+SWITCHED_OFF = ("", "false", "global")
+"""Modellers write these defaults out, and they ask for no behaviour."""
 
 
 def report_leftovers(owner: Tag, element: Element) -> None:
@@ -30,46 +42,80 @@ def report_leftovers(owner: Tag, element: Element) -> None:
     document = owner.document
     tag, taken = document.tag(element, owner), document.read[element]
     for key, value in element.items():
-        if key.startswith("{") and key not in taken:
-            _report(tag, etree.QName(key), f'the attribute {{}}="{value[:80]}"', taken)
+        if key not in taken and key not in STANDARD_ATTRIBUTES:
+            _report_attribute(tag, key, value, taken)
+    if TEXT not in taken and (text := own_text(element).strip()):
+        # On a flow it is most likely a condition, and without it the flow is always taken.
+        report = tag.refuse if tag.name == "sequenceFlow" else tag.warn
+        report("stray_text", f'holds the text "{text[:80]}" directly inside <{tag.name}>')
+    is_container = tag.name in ("process", "subProcess")
     for child in element:
-        name = etree.QName(child)
-        if child in document.read:
-            if element.tag not in (f"{{{BPMN}}}process", f"{{{BPMN}}}subProcess") or (
-                name.localname == "extensionElements"
-            ):
-                report_leftovers(owner, child)
-        elif name.namespace != BPMN:
-            if name.namespace is None and tag.name != "extensionElements":
-                problem = f"holds <{name.localname}>, which is outside the BPMN namespace"
-                document.tag(child, owner).refuse("unsupported_element", problem)
-            _report(document.tag(child, owner), name, "the extension <{}>", set())
-        elif name.localname == "extensionElements":
+        namespace, name = _split(str(child.tag))
+        if namespace == BPMN and name == "extensionElements":
             report_leftovers(owner, child)
-        elif name.localname not in DESCRIPTIVE and not _is_empty_specification(child):
-            problem = f"has <{name.localname}>, which Orvanta cannot execute"
+        elif child in document.read:
+            if not is_container:
+                report_leftovers(owner, child)
+        elif namespace is None and tag.name != "extensionElements":
+            problem = f"holds <{name}>, which is outside the BPMN namespace"
+            document.tag(child, owner).refuse("unsupported_element", problem)
+        elif namespace != BPMN:
+            extension = document.tag(child, owner)
+            what = f"the extension <{_written(extension, namespace, name)}>"
+            _report(extension, namespace, what, name in VENDOR_BEHAVIOUR)
+        elif name not in DESCRIPTIVE and not _is_empty_specification(child):
+            problem = f"has <{name}>, which Orvanta cannot execute"
             document.tag(child, owner).refuse("unsupported_element", problem)
 
 
+def _split(key: str) -> tuple[str | None, str]:
+    namespace, _, name = key.removeprefix("{").rpartition("}")
+    return namespace or None, name
+
+
+def _prefix(tag: Tag, namespace: str | None) -> str | None:
+    return next((prefix for prefix, uri in tag.element.nsmap.items() if uri == namespace), None)
+
+
+def _written(tag: Tag, namespace: str | None, name: str) -> str:
+    prefix = _prefix(tag, namespace)
+    return f"{prefix}:{name}" if prefix else name
+
+
 def _is_empty_specification(element: Element) -> bool:
-    parts = {etree.QName(part).localname for part in element.iter()}
+    parts = {local_name(part) for part in element.iter()}
     return parts <= {"ioSpecification", "inputSet", "outputSet"}
 
 
-def _report(tag: Tag, name: etree.QName, phrase: str, understood: set[str]) -> None:
-    prefixes = {namespace: prefix for prefix, namespace in tag.element.nsmap.items()}
-    what = phrase.replace("{}", f"{prefixes.get(name.namespace or '')}:{name.localname}", 1)
-    if name.namespace == ORVANTA:
-        known = [etree.QName(key).localname for key in understood if ORVANTA in key]
-        hint = "".join(f"; did you mean {m}?" for m in get_close_matches(name.localname, known, 1))
+def _report_attribute(tag: Tag, key: str, value: str, taken: set[str]) -> None:
+    namespace, name = _split(key)
+    what = f'the attribute {_written(tag, namespace, name)}="{value[:80]}"'
+    ours = sorted(_split(key)[1] for key in taken if key.startswith(f"{{{ORVANTA}}}"))
+    if namespace in (None, BPMN):
+        if name in ours:
+            tag.refuse("unknown_attribute", f"has {what}; did you mean orvanta:{name}?")
+        elif name.lower().startswith("condition"):
+            tag.refuse("unknown_attribute", f"has {what}; did you mean <conditionExpression>?")
+        else:
+            tag.warn("dropped_attribute", f"has {what}, which is dropped: BPMN has none here")
+    elif namespace == ORVANTA:
+        hint = "".join(f"; did you mean {match}?" for match in get_close_matches(name, ours, 1))
         tag.refuse("unknown_attribute", f"has {what}, which means nothing here{hint}")
-    elif name.namespace == ZEEBE or (
-        name.namespace in VENDORS and name.localname in VENDOR_BEHAVIOUR
-    ):
+    elif namespace not in XML_NAMESPACES:
+        is_behaviour = name in VENDOR_BEHAVIOUR and value.strip().lower() not in SWITCHED_OFF
+        _report(tag, namespace, what, is_behaviour)
+
+
+def _report(tag: Tag, namespace: str | None, what: str, is_behaviour: bool) -> None:
+    if namespace == ORVANTA:
+        tag.refuse("unknown_attribute", f"has {what}, which means nothing here")
+    elif namespace == ZEEBE or (namespace in VENDORS and is_behaviour):
         tag.refuse("unsupported_extension", f"has {what}, which Orvanta cannot honour")
-    elif name.namespace in VENDORS:
+    elif namespace in VENDORS:
         tag.warn("dropped_attribute", f"has {what}, which is dropped: it changes no outcome")
-    elif "orvanta" in (name.namespace or "").lower() or prefixes.get(name.namespace or "") == (
-        "orvanta"
-    ):
+    elif "orvanta" in (namespace or "").lower() or _prefix(tag, namespace) == "orvanta":
         tag.refuse("unknown_attribute", f"has {what} in the wrong namespace; use {ORVANTA}")
+    elif namespace not in tag.document.foreign_namespaces:
+        tag.document.foreign_namespaces.add(namespace)
+        problem = f"has {what}, which is dropped, like all else in {namespace or 'no namespace'}"
+        tag.warn("dropped_attribute", problem)

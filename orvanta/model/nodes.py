@@ -55,21 +55,25 @@ def read_node(
     incoming: tuple[Flow, ...],
     outgoing: tuple[Flow, ...],
     body: Body | None,
+    *,
+    has_bad_flow: bool,
 ) -> Node:
+    """A node with any error gets the kind `UNSUPPORTED`, so that a stored one cannot run."""
     errors_before = tag.document.error_count
     kind, is_custom = kind_of(tag), bool(tag.get("element", ORVANTA))
     is_gateway = tag.name in GATEWAYS
     detail: Detail = body
     if kind in kinds and not is_custom and tag.name in _DETAILS:
         detail = _DETAILS[tag.name](tag)
-    inputs, outputs = (
-        ((), ()) if is_gateway else (_bindings(tag, "input"), _bindings(tag, "output"))
-    )
+    inputs = () if is_gateway else _bindings(tag, "input")
+    outputs = () if is_gateway or kind == "errorEndEvent" else _bindings(tag, "output")
     result_variable = _result_variable(tag) if is_custom or tag.name in WITH_RESULT else None
     async_before = tag.vendor_flag("async", "asyncBefore")
     async_after = tag.vendor_flag("asyncLeave", "asyncAfter")
     attributes = _custom_attributes(tag) if is_custom else {}
-    if kind in kinds:
+    if is_custom and (problem := _misplaced_custom(tag, kind)):
+        tag.refuse("unsupported_element", problem)
+    elif kind in kinds:
         _check_markers(tag)
         report_leftovers(tag, tag.element)
     elif is_custom:
@@ -78,9 +82,10 @@ def read_node(
     else:
         words = re.sub("(?=[A-Z])", " ", kind).lower()
         tag.refuse("unsupported_element", f"cannot be executed: Orvanta has no {words} ({kind})")
+    has_error = has_bad_flow or tag.document.error_count > errors_before
     return Node(
         id=tag.id,
-        kind=kind if tag.document.error_count == errors_before else UNSUPPORTED,
+        kind=UNSUPPORTED if has_error else kind,
         name=tag.get("name"),
         parent=parent,
         incoming=incoming,
@@ -102,6 +107,14 @@ def host_of(tag: Tag) -> str | None:
     if tag.name != "boundaryEvent":
         return None
     return (tag.get("attachedToRef") or "").strip().rpartition(":")[2]
+
+
+def _misplaced_custom(tag: Tag, kind: str) -> str | None:
+    if tag.name == "boundaryEvent":
+        return "cannot be a custom element, since nothing would trigger it"
+    if kind in FLOW_NODES or kind.endswith(tuple(POSITIONS.values())):
+        return f'has orvanta:element="{kind}", which is a name of BPMN\'s own'
+    return None
 
 
 def _check_markers(tag: Tag) -> None:

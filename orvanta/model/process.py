@@ -1,13 +1,15 @@
 """Reads a process into a graph, one scope at a time, and checks how it is wired."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from orvanta.expression import Expression, is_template
+from orvanta.expression.syntax import assigns_to_property
 from orvanta.model.definition import Body, Definition, Flow, Message, Node
 from orvanta.model.document import BPMN, Tag
 from orvanta.model.leftovers import report_leftovers
 from orvanta.model.nodes import ACTIVITIES, FLOW_NODES, GATEWAYS, host_of, kind_of, read_node
+from orvanta.values import MAX_NAME_LENGTH
 
 CONTAINERS = frozenset({"subProcess", "adHocSubProcess", "transaction"})
 EXPRESSION_LANGUAGES = ("javascript", "ecmascript", "js", "uel")
@@ -21,6 +23,7 @@ class ProcessReader:
         self.nodes: dict[str, Node] = {}
         self.flows: dict[str, Flow] = {}
         self.data_names: dict[str, str] = {}
+        self.unnamed: Counter[str] = Counter()
 
     def read(self) -> Definition:
         process = self.process
@@ -43,6 +46,8 @@ class ProcessReader:
         members = {}
         for child in container.children(*names):
             tag = container.document.tag(child.element)
+            if not tag.id and tag.name == "sequenceFlow":
+                tag.id = self._flow_id(tag)
             if not tag.id:
                 tag.refuse("missing_id", "has no id")
             elif first := self.tags.get(tag.id):
@@ -51,20 +56,32 @@ class ProcessReader:
                 members[tag.identifier("id", tag.id)] = self.tags[tag.id] = tag
         return members
 
+    def _flow_id(self, flow: Tag) -> str:
+        """A flow needs no id. This one is the same in every version that has the flow."""
+        ends = f"{flow.get('sourceRef')}->{flow.get('targetRef')}"[: MAX_NAME_LENGTH - 10]
+        self.unnamed[ends] += 1
+        return ends if self.unnamed[ends] == 1 else f"{ends}#{self.unnamed[ends]}"
+
     def _body(self, container: Tag, parent: str | None) -> Body:
         members = self._members(container, *FLOW_NODES)
         incoming: dict[str, list[Flow]] = defaultdict(list)
         outgoing: dict[str, list[Flow]] = defaultdict(list)
+        with_bad_flow = set()
         for tag in self._members(container, "sequenceFlow").values():
+            errors_before = tag.document.error_count
             if flow := self._flow(tag, members):
                 self.flows[flow.id] = flow
                 incoming[flow.target].append(flow)
                 outgoing[flow.source].append(flow)
+            if tag.document.error_count > errors_before:
+                with_bad_flow.add((tag.get("sourceRef") or "").strip())
         for key, tag in members.items():
             _check_wiring(tag, members, outgoing[key])
             body = self._body(tag, key) if tag.name in CONTAINERS else None
-            node = read_node(tag, self.kinds, parent, (*incoming[key],), (*outgoing[key],), body)
-            self.nodes[key] = node
+            flows = tuple(incoming[key]), tuple(outgoing[key])
+            self.nodes[key] = read_node(
+                tag, self.kinds, parent, *flows, body, has_bad_flow=key in with_bad_flow
+            )
         entries = [tag for key, tag in members.items() if not (incoming[key] or host_of(tag))]
         return Body(_starts(container, members, entries), self._declare(container))
 
@@ -117,8 +134,11 @@ def _condition(flow: Tag, source: Tag, is_default: bool) -> Expression | None:
         condition.refuse("invalid_expression", "has an empty condition")
     elif not (is_template(condition.text) or any(n in language for n in EXPRESSION_LANGUAGES)):
         condition.refuse("invalid_expression", f"has a condition in {language}, not JavaScript")
-    else:
-        return condition.expression("condition", condition.text)
+    elif (compiled := condition.expression("condition", condition.text)) is not None:
+        if not assigns_to_property(compiled):
+            return compiled
+        problem = f"has the condition `{compiled.text[:200]}`, which assigns; compare with =="
+        condition.refuse("invalid_expression", problem)
     return None
 
 
@@ -141,7 +161,8 @@ def _starts(container: Tag, members: dict[str, Tag], entries: list[Tag]) -> tupl
     plain = [tag for tag in events if kind_of(tag) == "startEvent"]
     is_process = container.name == "process"
     if not events:
-        if is_process or any(tag.name == "endEvent" for tag in members.values()):
+        has_end = any(tag.name == "endEvent" for tag in members.values())
+        if is_process or has_end or (members and not entries):
             container.refuse("no_start_event", "has no start event")
         return tuple(tag.id for tag in entries)
     for tag in entries:

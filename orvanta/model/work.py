@@ -1,7 +1,8 @@
 """Reads what a script or service task is bound to."""
 
 import posixpath
-import textwrap
+import re
+from dataclasses import replace
 from datetime import timedelta
 
 from orvanta.model import time
@@ -21,6 +22,8 @@ DEFAULT_RETRIES = 2
 MAX_RETRIES = 10_000
 DEFAULT_RETRY_DELAY = timedelta(seconds=1)
 DEFAULT_TIMEOUT = timedelta(minutes=15)
+MAX_DURATION = timedelta(days=3660)
+MAX_SCRIPT_CHARACTERS = 4 * 2**20
 
 
 def read_work(task: Tag) -> Work | None:
@@ -47,8 +50,9 @@ def read_work(task: Tag) -> Work | None:
 
 
 def _call(task: Tag) -> ScriptCall | HandlerCall | CeleryCall | None:
-    script = task.child("script")
-    inline = script if script and script.text.strip() else None
+    inline = task.child("script")
+    if inline and not inline.text.strip():
+        inline = None
     path, handler, celery_task = (
         task.get(name, ORVANTA) for name in ("scriptPath", "handler", "celeryTask")
     )
@@ -63,10 +67,13 @@ def _call(task: Tag) -> ScriptCall | HandlerCall | CeleryCall | None:
         name = task.identifier("celeryTask", celery_task.strip())
         return CeleryCall(name, (task.get("queue", ORVANTA) or "").strip() or None)
     language = _language(task, path)
-    source = textwrap.dedent(inline.text) if inline else _script_file(task, path or "")
+    source = inline.text if inline else _script_file(task, path or "")
     if language is None or source is None:
         return None
-    return _script_call(task, Script(language.name, source, path or task.id), language, inline)
+    script = Script(language.name, source, path or task.id)
+    if inline:
+        script = replace(script, source=script.dedented)
+    return _script_call(task, script, language, inline)
 
 
 def _language(task: Tag, path: str | None) -> Language | None:
@@ -110,14 +117,22 @@ def _script_file(task: Tag, written: str) -> str | None:
     else:
         file = document.folder / path
         try:
-            text = file.read_text(encoding="utf-8")
+            with file.open(encoding="utf-8") as stream:
+                text = stream.read(MAX_SCRIPT_CHARACTERS + 1)
         except FileNotFoundError:
             problem = f"names {written}, which does not exist (looked in {file.parent})"
             task.refuse("missing_script", problem)
             return None
         except (OSError, UnicodeDecodeError) as error:
-            task.refuse("missing_script", f"names {written}, which is not UTF-8 text: {error}")
+            task.refuse("missing_script", f"names {written}, which is no UTF-8 text file: {error}")
             return None
+    if len(text) > MAX_SCRIPT_CHARACTERS:
+        problem = f"names {written}, which is over the limit of {MAX_SCRIPT_CHARACTERS} characters"
+        task.refuse("invalid_script", problem)
+        return None
+    if re.search("[\0\ud800-\udfff]", text):
+        task.refuse("invalid_script", f"names {written}, which holds a NUL or a lone surrogate")
+        return None
     text = document.scripts[path] = text.removeprefix("\ufeff").replace("\r\n", "\n")
     return text
 
@@ -138,8 +153,9 @@ def _duration(task: Tag, attribute: str) -> timedelta | None:
     if text is None:
         return None
     span = task.checked("invalid_attribute", f"orvanta:{attribute}", time.duration, text)
-    if span is not None and span < timedelta(0):
-        task.refuse("invalid_attribute", f"has a negative orvanta:{attribute}")
+    if span is not None and not timedelta(0) <= span <= MAX_DURATION:
+        problem = f'has orvanta:{attribute}="{text}"; expected from zero to ten years'
+        task.refuse("invalid_attribute", problem)
     return span
 
 
