@@ -61,6 +61,10 @@ class Extensions:
         if unknown := parts.keys() - EXTENSION_NAMES:
             known = ", ".join(sorted(EXTENSION_NAMES))
             raise ConfigurationError(f'there is no extension "{min(unknown)}"; there are {known}')
+        for kind, element in parts.get("elements", {}).items():
+            if isinstance(element, type) or not callable(getattr(element, "execute", None)):
+                problem = f"must be an object with an execute method, not {element!r}"
+                raise ConfigurationError(f'the element "{kind}" {problem}')
         parts["elements"] = {**self.elements, **parts.get("elements", {})}
         parts["listeners"] = (*self.listeners, *parts.get("listeners", ()))
         return replace(self, **parts)

@@ -1,8 +1,6 @@
 """Variables are JSON; this is the one place where Python values become it."""
 
-import json
 from collections.abc import Mapping
-from datetime import date, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -10,6 +8,7 @@ from uuid import UUID
 import msgspec
 
 from orvanta.errors import InvalidArgumentError
+from orvanta_executors.wrappers.python import orvanta_wire
 
 MAX_VALUE_BYTES = 16 * 2**20
 MAX_VALUE_DEPTH = 200
@@ -18,30 +17,15 @@ MAX_NAME_LENGTH = 255
 decode = msgspec.json.Decoder().decode
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, UUID):
-        return str(value)
-    if isinstance(value, Decimal):
-        if not value.is_finite():
-            raise ValueError(f"{value} is not a JSON number")
-        if Decimal(repr(float(value))) != value:
-            return str(value)
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
-    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
-
-
-# msgspec would write NaN as null, so the standard encoder does this direction.
-_to_text = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-).encode
-
-
-def _too_deep(value: object) -> bool:
-    level = [value]
+def _too_deep(text: bytes) -> bool:
+    if text.count(b"[") + text.count(b"{") <= MAX_VALUE_DEPTH:
+        return False
+    try:
+        level = [decode(text)]
+    except RecursionError:
+        return True
     for _ in range(MAX_VALUE_DEPTH + 1):
-        nested = [v for v in level if isinstance(v, dict | list | tuple)]
+        nested = [v for v in level if isinstance(v, dict | list)]
         if not nested:
             return False
         level = [child for v in nested for child in (v.values() if isinstance(v, dict) else v)]
@@ -51,12 +35,13 @@ def _too_deep(value: object) -> bool:
 def encode(value: object, what: str) -> msgspec.Raw:
     """Give the exact JSON for a value, or say why `what` has none."""
     try:
-        text = _to_text(value).encode()
+        # A script's own encoder, so that a handler's result is the same as a script's.
+        text = orvanta_wire.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"{what} is not JSON: {error}") from None
     if len(text) > MAX_VALUE_BYTES:
         raise InvalidArgumentError(f"{what} has {len(text)} bytes; the limit is {MAX_VALUE_BYTES}")
-    if text.count(b"[") + text.count(b"{") > MAX_VALUE_DEPTH and _too_deep(value):
+    if _too_deep(text):
         raise InvalidArgumentError(f"{what} is nested more than {MAX_VALUE_DEPTH} levels deep")
     return msgspec.Raw(text)
 
@@ -89,7 +74,7 @@ def as_key(value: object, what: str) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, int | float):
-        value = json.dumps(value)
+        value = bytes(encode(value, what)).decode()
     elif isinstance(value, UUID | Decimal):
         value = str(value)
     return check_name(value, what)

@@ -6,7 +6,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Raw
 
-from orvanta.errors import BusinessError, DatabaseUnavailableError, InvalidArgumentError
+from orvanta.errors import (
+    BusinessError,
+    DatabaseUnavailableError,
+    InvalidArgumentError,
+    NotFoundError,
+)
 from orvanta.expression import ExpressionError
 from orvanta.kernel import failures, joins
 from orvanta.kernel.changes import IncidentReport, JobInput
@@ -18,6 +23,7 @@ from orvanta.kernel.routing import StepError, leaving_activity
 from orvanta.kernel.state import (
     NO_RESULT,
     ROOT,
+    Cause,
     JobWait,
     MessageWait,
     Scope,
@@ -90,9 +96,12 @@ class Driver:
         except StepError as error:
             ledger.raise_incident(token, error.cause, IncidentReport(str(error)))
         except BusinessError as error:
-            failures.throw(ledger, token, node, ErrorEvent(error.code, error.message))
-        except (ExpressionError, InvalidArgumentError) as error:
-            ledger.raise_incident(token, "input_transform_failed", IncidentReport(str(error)))
+            failures.throw(ledger, token, node, ErrorEvent(str(error.code), str(error.message)))
+        except (ExpressionError, InvalidArgumentError, NotFoundError) as error:
+            cause: Cause = (
+                "gateway_condition_failed" if node.is_gateway else "input_transform_failed"
+            )
+            ledger.raise_incident(token, cause, IncidentReport(str(error)))
         except Exception as error:
             if token.id not in self.state.tokens:
                 raise  # the state is half changed, so the engine must discard this pass
@@ -129,16 +138,14 @@ class Driver:
         element.load_data(frame)
         outcome = element.execute(frame)
         if frame.error is None and isinstance(outcome, Wait):
-            self._wait(token, node, frame, outcome)
+            self._wait(token, node, element, frame, outcome)
             return None
         flows = () if isinstance(outcome, Wait) else outcome
-        if flows is not node.outgoing and not {f.id for f in flows} <= {
-            f.id for f in node.outgoing
-        }:
-            raise StepError("engine_error", "the element chose a flow that does not leave it")
         return self._finish(token, node, element, frame, flows)
 
-    def _wait(self, token: Token, node: Node, frame: Execution, wait: Wait) -> None:
+    def _wait(
+        self, token: Token, node: Node, element: Element, frame: Execution, wait: Wait
+    ) -> None:
         ledger, inputs = self.ledger, frame.raw_inputs
         if frame.terminates or frame.messages:
             raise StepError("engine_error", "an element cannot emit or terminate and then wait")
@@ -153,6 +160,8 @@ class Driver:
         if isinstance(wait, ScopeWait):
             body = node.detail if isinstance(node.detail, Body) else Body((), frozenset())
             ledger.open_scope(token, body, inputs)
+        elif element.is_custom:
+            token.inputs = inputs or None
         elif inputs:
             needed = {name for output in node.outputs for name in output.expression.names}
             token.inputs = {name: inputs[name] for name in needed & inputs.keys()} or None
@@ -223,7 +232,11 @@ class Driver:
         return moved
 
     def _recheck_starved(self, token: Token, node: Node, element: Element) -> None:
+        scope = self.state.scopes[token.scope]
         self.ledger.consume(token)
+        others = [other for other in self.state.tokens.values() if other.scope == scope.id]
+        if others and node.id in scope.joins and all(other.step == "starved" for other in others):
+            joins.report_starved(self.ledger, scope, node.id)
 
     def _settle(self) -> None:
         scope = self.state.scopes.get(self.ledger.unsettled.pop())
@@ -236,7 +249,8 @@ class Driver:
 
     def _drain(self, scope: Scope) -> None:
         if scope.joins:
-            joins.report_starved(self.ledger, scope)
+            for element in scope.joins:
+                joins.report_starved(self.ledger, scope, element)
         elif scope.anchor is None:
             self.ledger.end("completed")
         elif type((anchor := self.state.tokens[scope.anchor]).wait) is ScopeWait:

@@ -1,5 +1,7 @@
 """Decides what follows a failure: a retry, a boundary event or an incident."""
 
+from datetime import timedelta
+
 from orvanta.kernel.changes import IncidentReport
 from orvanta.kernel.contracts import ErrorEvent
 from orvanta.kernel.ledger import Ledger
@@ -31,6 +33,8 @@ def fail_job(ledger: Ledger, token: Token, node: Node, failure: JobFailure) -> N
         names = {code} if code else {error.name, *error.classes[:1]}
         if _catch(ledger, token, names, code, error):
             return
+        if code != error.code:
+            report.message += f' (mapped to the error "{code}", which no boundary event catches)'
     ledger.raise_incident(token, "activity_failed", report)
 
 
@@ -56,7 +60,8 @@ def _may_retry(work: Work, token: Token, failure: JobFailure) -> bool:
 def _retry_time(ledger: Ledger, work: Work, token: Token) -> float:
     first = work.retry_delay.total_seconds()
     doubled = first * 2.0 ** min(token.failures - 1, 64)
-    return ledger.context.now.timestamp() + min(doubled, max(first, MAX_RETRY_DELAY_SECONDS))
+    delay = timedelta(seconds=min(doubled, max(first, MAX_RETRY_DELAY_SECONDS)))
+    return (ledger.context.now + delay).timestamp()
 
 
 def _mapped_code(work: Work, error: Failure) -> str | None:

@@ -14,7 +14,7 @@ from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.state import Token
 from orvanta.model.definition import Node
 from orvanta.outbox import Dispatcher
-from orvanta.values import check_name, decode, encode, encode_variables
+from orvanta.values import as_key, check_name, decode, encode, encode_payload, encode_variables
 
 
 class Execution:
@@ -95,9 +95,13 @@ class Execution:
 
     def test(self, condition: Expression) -> bool:
         try:
-            return self.expression_engine.test(condition, self._variables_for(condition))
+            holds: object = self.expression_engine.test(condition, self._variables_for(condition))
         except ExpressionError as error:
             raise ExpressionError(f"`{condition.text}` failed: {error}") from None
+        if not isinstance(holds, bool):
+            found = type(holds).__name__
+            raise ExpressionError(f"`{condition.text}` gave {found}, not true or false")
+        return holds
 
     def _variables_for(self, expression: Expression) -> dict[str, bytes]:
         found = {}
@@ -124,10 +128,10 @@ class Execution:
 
     def emit(self, event: ErrorEvent | MessageEvent) -> None:
         if isinstance(event, ErrorEvent):
-            self.error = event
+            self.error = ErrorEvent(as_key(event.code, "an error's code"), str(event.message))
         else:
             name = check_name(event.name, "a message's name")
-            self.messages += ((name, encode(event.variables, f'message "{name}"')),)
+            self.messages += ((name, encode_payload(event.variables)),)
 
     def terminate(self, *, scope_only: bool = False) -> None:
         self.terminates = "scope" if scope_only else "instance"

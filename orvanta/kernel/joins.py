@@ -57,12 +57,11 @@ def drop_oldest(scope: Scope, element: str) -> None:
         del scope.joins[element]
 
 
-def report_starved(ledger: Ledger, scope: Scope) -> None:
-    """No token is left in the scope, so none of its open joins can ever complete."""
-    for element, joins in scope.joins.items():
-        incoming = ledger.definition.nodes[element].incoming
-        missing = ", ".join(f'"{flow.id}"' for flow in incoming if flow.id not in joins[0])
-        token = ledger.add_token(element, scope.id)
-        token.step = "starved"
-        message = f"the join still expects {missing}, and no token is left in its scope"
-        ledger.raise_incident(token, "join_starved", IncidentReport(message))
+def report_starved(ledger: Ledger, scope: Scope, element: str) -> None:
+    """No token is left in the scope, so the open join can never complete."""
+    incoming, arrived = ledger.definition.nodes[element].incoming, scope.joins[element][0]
+    missing = ", ".join(f'"{flow.id}"' for flow in incoming if flow.id not in arrived)
+    token = ledger.add_token(element, scope.id)
+    token.step = "starved"
+    message = f"the join still expects {missing or 'more'}, and no token is left in its scope"
+    ledger.raise_incident(token, "join_starved", IncidentReport(message))

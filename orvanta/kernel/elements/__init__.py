@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from orvanta.kernel.contracts import (
     Frame,
@@ -13,6 +14,7 @@ from orvanta.kernel.contracts import (
     SynchronizingJoin,
 )
 from orvanta.kernel.elements import bindings, events, gateways, tasks
+from orvanta.kernel.elements.custom import execute_checked
 from orvanta.kernel.state import Wait
 from orvanta.model.definition import Flow
 
@@ -47,15 +49,17 @@ class Element:
     execute: Callable[[RuntimeEnvironment], Sequence[Flow] | Wait]
     upload_data: Callable[[Frame], None]
     arrive: Callable[[OpenJoin], bool] | None
+    is_custom: bool
 
 
 def element_table(custom: Mapping[str, NodeExecutor]) -> dict[str, Element]:
     return {
         kind: Element(
             handler.load_data if isinstance(handler, NodeDataConsumer) else bindings.load,
-            handler.execute,
+            handler.execute if kind in BUILT_IN else partial(execute_checked, handler),
             handler.upload_data if isinstance(handler, NodeDataProducer) else bindings.upload,
             handler.arrive if isinstance(handler, SynchronizingJoin) else None,
+            is_custom=kind not in BUILT_IN,
         )
         for kind, handler in {**BUILT_IN, **custom}.items()
     }
