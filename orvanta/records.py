@@ -187,10 +187,14 @@ class Workspace(Struct, frozen=True):
 class Listing(Sequence[T]):
     """The records that match a filter. Iterating, indexing and `len` fetch further pages."""
 
-    def __init__(self, page: list[T], following: Callable[[], "Listing[T]"] | None) -> None:
+    def __init__(
+        self, page: list[T], next_after: str | None, fetch: Callable[[str], "Listing[T]"]
+    ) -> None:
         self.page = page
         """The first page."""
-        self._following = following
+        self.next_after = next_after
+        """The `after` that gives the second page; None if there is none."""
+        self._fetch = fetch
         self._all: list[T] | None = None
 
     def __iter__(self) -> Iterator[T]:
@@ -200,7 +204,7 @@ class Listing(Sequence[T]):
         listing: Listing[T] | None = self
         while listing is not None:
             yield from listing.page
-            listing = listing._following() if listing._following else None
+            listing = self._fetch(listing.next_after) if listing.next_after else None
 
     def _fetched(self) -> list[T]:
         if self._all is None:
@@ -228,7 +232,7 @@ class Listing(Sequence[T]):
         return isinstance(other, list | Listing) and self._fetched() == list(other)
 
     def __repr__(self) -> str:
-        return f"Listing({self.page!r}{', …' if self._following else ''})"
+        return f"Listing({self.page!r}{', …' if self.next_after else ''})"
 
 
 def to_json(value: object) -> Any:

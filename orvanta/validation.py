@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from orvanta import registry
 from orvanta.errors import DeploymentError
-from orvanta.kernel.elements import BUILT_IN
+from orvanta.kernel.commands import join_kinds
+from orvanta.kernel.elements import BUILT_IN, element_table
 from orvanta.model.document import Source
 from orvanta.model.issues import Issue
 from orvanta.model.migration import MigrationReason, compare
@@ -31,4 +32,5 @@ def check_migration(old: Source, new: Source) -> list[MigrationReason]:
     """Every reason why instances of the old model could not be migrated to the new one."""
     before, after = (deployable(source, None, _kinds()).definitions for source in (old, new))
     renamed = next((d for key, d in after.items() if key not in before), next(iter(after.values())))
-    return [r for key, d in before.items() for r in compare(d, after.get(key, renamed))]
+    joins = join_kinds(element_table(registry.extensions.elements))
+    return [r for key, d in before.items() for r in compare(d, after.get(key, renamed), joins)]

@@ -1,13 +1,20 @@
 """An operator's commands. Each refuses before it changes anything, and records who asked."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+
 from msgspec import Raw, Struct
 
 from orvanta.errors import ConflictError, InvalidArgumentError, NotFoundError
+from orvanta.expression import ExpressionError
 from orvanta.kernel import joins
+from orvanta.kernel.elements import Element
+from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
-from orvanta.kernel.state import ROOT, IncidentWait, Token
+from orvanta.kernel.state import ROOT, IncidentWait, TimerWait, Token
 from orvanta.kernel.triggers import awaiting
-from orvanta.model.definition import JOIN_KINDS, Node
+from orvanta.model.definition import Node
+from orvanta.values import encode
 
 
 class Command(Struct, frozen=True):
@@ -101,6 +108,7 @@ class Skip(Command, frozen=True):
                 "fix the data and retry it, or move its token"
             )
         token.result, token.failure = self.result, None
+        _restore_inputs(ledger, token)
         self.record(ledger, node.id, "skipped")
         ledger.wake(token, "complete")
 
@@ -123,7 +131,9 @@ class MoveToken(Command, frozen=True):
         via = None
         if token.step == "starved":
             self._abandon_join_unless_fed(ledger, token, target)
-        elif target.kind in JOIN_KINDS and len(target.incoming) > 1:
+        elif (
+            target.kind in join_kinds(ledger.context.services.elements) and len(target.incoming) > 1
+        ):
             via = self._flow_into(ledger, token, target)
         self.record(ledger, token.element, "moved", to=target.id)
         ledger.cancel(token)
@@ -158,6 +168,10 @@ class Migrated(Command, frozen=True):
     def execute(self, ledger: Ledger) -> None:
         self.record(ledger, None, "migrated", from_version=self.old, to_version=self.new)
         ledger.unsettled.update(ledger.state.scopes)
+        for token in ledger.state.tokens.values():
+            is_executing = token.step == "execute" and _awaits_result(token)
+            if is_executing or token.step == "complete":
+                _restore_inputs(ledger, token)
 
 
 class Note(Command, frozen=True):
@@ -171,11 +185,33 @@ class Note(Command, frozen=True):
         self.record(ledger, self.element, self.event, **self.detail)
 
 
+def join_kinds(elements: Mapping[str, Element]) -> set[str]:
+    return {kind for kind, element in elements.items() if element.arrive is not None}
+
+
+def _restore_inputs(ledger: Ledger, token: Token) -> None:
+    """A token keeps only the inputs that its outputs were to read, and none after a failure."""
+    node, held = ledger.definition.nodes[token.element], token.inputs or {}
+    needed = {name for output in node.outputs for name in output.expression.names} - held.keys()
+    frame = Execution(ledger, token, node)
+    frame.raw_inputs = {}
+    for binding in node.inputs if token.child is None else ():
+        if binding.name in needed:
+            with suppress(ExpressionError):  # this may be the very failure that is being skipped
+                held[binding.name] = encode(frame.evaluate(binding.expression), binding.name)
+    token.inputs = held or None
+
+
 def _token(ledger: Ledger, token_id: int) -> Token:
     token = ledger.state.tokens.get(token_id)
     if token is None:
         raise NotFoundError(f"instance {ledger.context.instance_id} has no live token {token_id}")
     return token
+
+
+def _awaits_result(token: Token) -> bool:
+    is_retry = isinstance(token.wait, TimerWait) and token.wait.is_retry
+    return not (token.wait is None or is_retry or isinstance(token.wait, IncidentWait))
 
 
 def _failed(ledger: Ledger, token_id: int, incident: int) -> Token:

@@ -3,7 +3,7 @@
 Field names and tags are the stored format. Times are seconds since the epoch.
 """
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Raw, Struct
 
@@ -125,6 +125,15 @@ class Scope(Struct, omit_defaults=True):
     """For each gateway, the flows that have arrived at each of its open joins, oldest first."""
 
 
+class Untold(Struct, frozen=True):
+    """A pass in a caller's transaction. It is announced by a later one, which proves its commit."""
+
+    old_status: Status | None
+    status: Status
+    at: float
+    history: list[Any]
+
+
 class State(Struct, omit_defaults=True):
     format: int
     scopes: dict[int, Scope]
@@ -137,6 +146,7 @@ class State(Struct, omit_defaults=True):
     steps_since_wait: int = 0
     suspended: bool = False
     ending: Ending | None = None
+    untold: list[Untold] = []
 
     @classmethod
     def new(cls) -> "State":

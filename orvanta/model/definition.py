@@ -8,7 +8,6 @@ from functools import cached_property
 from orvanta.expression import Expression
 from orvanta_executors import Script
 
-JOIN_KINDS = frozenset({"parallelGateway", "inclusiveGateway"})
 UNSUPPORTED = "unsupported"
 """The kind of an element that validation refused, so that no handler ever runs it."""
 

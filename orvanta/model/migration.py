@@ -1,10 +1,10 @@
 """Whether instances pinned to one version can safely be pinned to another."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from orvanta.model.definition import JOIN_KINDS, Definition, Message, Node, Signal
+from orvanta.model.definition import Definition, Message, Node, Signal
 
 
 class MigrationReason(Struct, frozen=True):
@@ -16,7 +16,7 @@ class MigrationReason(Struct, frozen=True):
         return f"{self.code}: {self.message}"
 
 
-def compare(old: Definition, new: Definition) -> list[MigrationReason]:
+def compare(old: Definition, new: Definition, join_kinds: Collection[str]) -> list[MigrationReason]:
     """Every reason to refuse the pair. The verdict holds for all instances of `old`."""
     found = []
     if old.id != new.id:
@@ -25,7 +25,8 @@ def compare(old: Definition, new: Definition) -> list[MigrationReason]:
         if isinstance(node.detail, Message) and node.detail.name not in new.message_names:
             problem = f'waits for the message "{node.detail.name}", which is no longer defined'
             found.append(("message_not_correlatable", node.id, problem))
-        found += [(code, node.id, why) for code, why in _changes(node, new.nodes.get(node.id))]
+        changes = _changes(node, new.nodes.get(node.id), node.kind in join_kinds)
+        found += [(code, node.id, why) for code, why in changes]
     for flow in old.flows.values():
         successor = new.flows.get(flow.id)
         if successor is None or (successor.source, successor.target) != (flow.source, flow.target):
@@ -34,7 +35,7 @@ def compare(old: Definition, new: Definition) -> list[MigrationReason]:
     return [MigrationReason(code, key, f'"{key}" {problem}') for code, key, problem in found]
 
 
-def _changes(old: Node, new: Node | None) -> Iterator[tuple[str, str]]:
+def _changes(old: Node, new: Node | None, is_join: bool) -> Iterator[tuple[str, str]]:
     if new is None:
         yield "element_removed", "is missing from the new version"
         return
@@ -51,7 +52,7 @@ def _changes(old: Node, new: Node | None) -> Iterator[tuple[str, str]]:
     ):
         yield "message_binding_changed", f'waits for "{new.detail.name}", not "{old.detail.name}"'
     before, after = (sorted(flow.id for flow in node.incoming) for node in (old, new))
-    if old.kind in JOIN_KINDS and before != after and max(len(before), len(after)) > 1:
+    if is_join and before != after and max(len(before), len(after)) > 1:
         yield "incoming_connections_changed", f"joins the flows {after}, not {before}"
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -81,7 +82,16 @@ def _sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         connection.isolation_level = None  # `_begin` opens transactions, not the driver
-        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        deadline = time.monotonic() + SQLITE_LOCK_SECONDS
+        while True:
+            try:
+                connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+                return
+            except sqlite3.OperationalError as error:
+                # A file's first switch to WAL does not wait for a writer, whatever the timeout.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     return engine
 

@@ -5,13 +5,17 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from orvanta.store.sql import Row, lock_names
+from orvanta.store.sql import Row, is_postgresql, lock_names
 from orvanta.store.tables import messages, subscriptions
 
 
 def lock_addresses(connection: Connection, workspace: str, pairs: list[tuple[str, str]]) -> None:
     """Sender and subscriber both take this lock before they look for each other."""
     lock_names(connection, [("message", workspace, name, key) for name, key in pairs])
+
+
+def sees_later_commits(connection: Connection) -> bool:
+    return not is_postgresql(connection) or connection.get_isolation_level() == "READ COMMITTED"
 
 
 def oldest_subscription(connection: Connection, workspace: str, name: str, key: str) -> Row | None:

@@ -3,7 +3,16 @@
 import uuid
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    inspect,
+    select,
+)
 
 from orvanta.errors import ConfigurationError
 from orvanta.store import tables
@@ -13,7 +22,10 @@ REVISION = "0001"
 
 # Alembic's own table, under a name that leaves the application's alone.
 revisions = Table(
-    "orvanta_alembic_version", MetaData(), Column("version_num", String(32), primary_key=True)
+    "orvanta_alembic_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="orvanta_alembic_version_pkc"),
 )
 
 

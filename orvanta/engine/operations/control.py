@@ -1,21 +1,19 @@
 """An operator's hold on a live instance."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from orvanta import records
 from orvanta.engine import ids, views
 from orvanta.engine.housekeeping import resend
-from orvanta.engine.operations.base import PAGE_SIZE, Operations, choice, operation, whole_number
+from orvanta.engine.operations.arguments import Progress, choice, reporter, whole_number
+from orvanta.engine.operations.base import PAGE_SIZE, Operations, operation
 from orvanta.engine.transaction import Transaction
 from orvanta.kernel import commands
 from orvanta.kernel.state import Cause
 from orvanta.store import leases, listings, tables
 from orvanta.values import check_name, encode, encode_variables
-
-Progress = Callable[[int, int], object]
-"""Told how many are done, and how many there are."""
 
 
 class Control(Operations):
@@ -72,10 +70,13 @@ class Control(Operations):
     ) -> list[str]:
         """Retry every incident that matches and is open now, and give their ids."""
         conditions = self._incident_filter(instance_id, process, element_id, cause, "open")
+        report = reporter(progress)
 
         def find(transaction: Transaction) -> list[tuple[str, int, int]]:
             if process is not None:
                 self._process(transaction.connection, process)
+            if instance_id is not None:
+                self._instance_row(transaction.connection, instance_id)
             rows = listings.keys(transaction.connection, tables.incidents, conditions, "token")
             return [(row.instance_id, row.number, row.token) for row in rows]
 
@@ -84,7 +85,7 @@ class Control(Operations):
         retries = defaultdict(list)
         for key, number, token in found:
             retries[key].append(commands.RetryIfOpen(self._caller.actor, token, number))
-        self._core.run_passes(self._caller, retries, wait=True, triggers=retries, progress=progress)
+        self._core.run_passes(self._caller, retries, wait=True, triggers=retries, progress=report)
         return [ids.row_id(key, number) for key, number, _ in found]
 
     @operation

@@ -1,21 +1,13 @@
 """Work for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import Connection
-
 from orvanta import records
-from orvanta.engine import ids, views
+from orvanta.engine import views
 from orvanta.engine.instance import LiveInstance
-from orvanta.engine.operations.base import (
-    PAGE_SIZE,
-    Moment,
-    Operations,
-    choice,
-    operation,
-    timestamp,
-)
+from orvanta.engine.operations.arguments import Joinable, Moment, choice, flag, joined, timestamp
+from orvanta.engine.operations.base import PAGE_SIZE, Operations, operation
 from orvanta.engine.transaction import Transaction
 from orvanta.errors import ConflictError
 from orvanta.kernel.commands import Note
@@ -35,7 +27,7 @@ class UserTasks(Operations):
         element_id: str | None = None,
         assignee: str | None = None,
         candidate_user: str | None = None,
-        candidate_group: str | Sequence[str] | None = None,
+        candidate_group: str | Collection[str] | None = None,
         unassigned: bool = False,
         due_before: Moment | None = None,
         status: records.TaskStatus | None = "open",
@@ -53,14 +45,14 @@ class UserTasks(Operations):
             status=choice(status, records.TaskStatus, "status"),
         )
         if candidate_user is not None or candidate_group is not None:
-            several = isinstance(candidate_group, list | tuple)
+            several = isinstance(candidate_group, list | tuple | set | frozenset)
             groups = (candidate_group or ()) if several else [candidate_group]
             names = [as_key(group, "a group") for group in groups if group is not None]
             conditions.append(listings.offered_to(optional_key(candidate_user, "the user"), names))
-        if unassigned:
+        if flag(unassigned, "unassigned"):
             conditions.append(table.c.assignee.is_(None))
         if due_before is not None:
-            conditions.append(table.c.due < timestamp(due_before))
+            conditions.append(table.c.due < timestamp(due_before, "due_before"))
         return self._waits(table, conditions, views.user_task, after, page_size)
 
     @operation
@@ -70,11 +62,12 @@ class UserTasks(Operations):
         variables: Mapping[str, Any] | None = None,
         *,
         user: str | None = None,
-        connection: Connection | None = None,
+        connection: "Joinable | None" = None,
     ) -> records.Instance:
         """Complete an open task. With `user`, one that is assigned to someone else is refused."""
-        instance_id, _ = ids.parse_row_id(task_id, "user task")
+        instance_id, _ = self._row_key(task_id, "user task")
         payload, user = encode_payload(variables), optional_key(user, "the user")
+        connection = joined(connection)
 
         def work(transaction: Transaction) -> None:
             instance, task = self._open_task(transaction, task_id, user)
@@ -99,7 +92,7 @@ class UserTasks(Operations):
         return self._assign(task_id, None)
 
     def _assign(self, task_id: str, user: str | None) -> records.UserTask:
-        instance_id, _ = ids.parse_row_id(task_id, "user task")
+        instance_id, _ = self._row_key(task_id, "user task")
 
         def work(transaction: Transaction) -> None:
             instance, task = self._open_task(transaction, task_id, user)
@@ -118,7 +111,7 @@ class UserTasks(Operations):
     def _open_task(
         self, transaction: Transaction, task_id: str, user: str | None
     ) -> tuple[LiveInstance, Row]:
-        instance_id, _ = ids.parse_row_id(task_id, "user task")
+        instance_id, _ = self._row_key(task_id, "user task")
         instance = transaction.require(instance_id, f"user task {task_id!r}")
         task = self._row(transaction.connection, tables.user_tasks, task_id, "user task")
         if task.status != "open":

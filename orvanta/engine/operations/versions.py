@@ -8,11 +8,11 @@ from sqlalchemy import Connection
 from orvanta import records
 from orvanta.engine.core import BATCH
 from orvanta.engine.instance import LiveInstance
-from orvanta.engine.operations.base import Operations, choice, operation, whole_number
-from orvanta.engine.operations.control import Progress
+from orvanta.engine.operations.arguments import Progress, choice, flag, reporter, whole_number
+from orvanta.engine.operations.base import Operations, operation
 from orvanta.engine.transaction import Transaction
 from orvanta.errors import ConflictError, MigrationError, NotFoundError
-from orvanta.kernel.commands import Migrated
+from orvanta.kernel.commands import Migrated, join_kinds
 from orvanta.kernel.state import LIVE, LiveStatus
 from orvanta.model.migration import MigrationReason, compare
 from orvanta.store import catalogue, listings, tables
@@ -46,7 +46,7 @@ class Versions(Operations):
             instance = transaction.require(instance_id)
             self._repin(transaction, instance, checked_target(transaction.connection, instance))
 
-        if dry_run:
+        if flag(dry_run, "dry_run"):
             self._read(
                 lambda c: checked_target(
                     c, LiveInstance.from_row(self._instance_row(c, instance_id))
@@ -68,7 +68,9 @@ class Versions(Operations):
         progress: Progress | None = None,
     ) -> records.MigrationReport:
         """Migrate every live instance on an older version that can move, and report the rest."""
-        table = tables.instances
+        check_name(process, "the process")
+        flag(dry_run, "dry_run")
+        table, report = tables.instances, reporter(progress)
         conditions = self._matching(
             table, process=process, status=choice(status, LiveStatus, "status")
         )
@@ -77,12 +79,8 @@ class Versions(Operations):
         target = self._read(lambda connection: self._version(connection, process, version))
         conditions += [table.c.status.in_(LIVE), table.c.version < target.version]
         rows = self._read(lambda c: listings.keys(c, table, conditions, "version", "version_id"))
-        verdicts: dict[str, list[MigrationReason]] = {}
-        for row in rows:
-            if row.version_id not in verdicts:
-                verdicts[row.version_id] = self._read(
-                    lambda c: self._reasons(c, row.version_id, target.id)  # noqa: B023
-                )
+        pinned = {row.version_id for row in rows}
+        verdicts = self._read(lambda c: {key: self._reasons(c, key, target.id) for key in pinned})
         migrated: list[str] = []
         refused = defaultdict(list)
         for at in range(0, len(rows), BATCH):
@@ -94,8 +92,7 @@ class Versions(Operations):
             for row in batch:
                 if verdicts[row.version_id]:
                     refused[row.version, row.version_id].append(row.instance_id)
-            if progress is not None:
-                progress(at + len(batch), len(rows))
+            report(at + len(batch), len(rows))
         refusals = [
             records.RefusedMigration(n, ids, verdicts[key])
             for (n, key), ids in sorted(refused.items())
@@ -144,8 +141,8 @@ class Versions(Operations):
         return found
 
     def _reasons(self, connection: Connection, old_id: str, new_id: str) -> list[MigrationReason]:
-        load = self._core.definitions.load
-        return compare(load(connection, old_id), load(connection, new_id))
+        old, new = (self._core.definitions.load(connection, key) for key in (old_id, new_id))
+        return compare(old, new, join_kinds(self._core.services.elements))
 
     def _repin(self, transaction: Transaction, instance: LiveInstance, target: Row) -> None:
         migrated = Migrated(self._caller.actor, instance.version, target.version)

@@ -5,14 +5,21 @@ from functools import partial
 from sqlalchemy import Connection
 
 from orvanta import records
-from orvanta.engine.operations.base import Duration, Operations, operation, seconds, whole_number
-from orvanta.engine.operations.control import Progress
-from orvanta.errors import InvalidArgumentError
-from orvanta.store import catalogue, retention
-from orvanta.values import optional_key
+from orvanta.engine.operations.arguments import (
+    Duration,
+    Progress,
+    flag,
+    reporter,
+    seconds,
+    whole_number,
+)
+from orvanta.engine.operations.base import Operations, operation
+from orvanta.store import catalogue, retention, tables
 
 ROWS_PER_TRANSACTION = 5000
 INSTANCES_PER_TRANSACTION = 200
+MIN_RECEIPT_SECONDS = 24 * 3600
+"""A sender may still repeat a recent message, however soon instances are pruned."""
 
 
 class Workspaces(Operations):
@@ -29,8 +36,7 @@ class Workspaces(Operations):
     @operation
     def set_entitlement(self, entitled: bool) -> records.Workspace:
         """Allow or refuse this workspace's deploys and new starts. Live instances always go on."""
-        if not isinstance(entitled, bool):
-            raise InvalidArgumentError(f"entitled must be true or false, not {entitled!r}")
+        flag(entitled, "entitled")
         name = self._caller.workspace
         self._once(
             ("entitle",), lambda t: catalogue.set_entitled(t.connection, name, entitled), None
@@ -48,20 +54,27 @@ class Workspaces(Operations):
         progress: Progress | None = None,
     ) -> int:
         """Delete the instances that ended at least this long ago, and give their number."""
-        database, workspace = self._core.database, self._caller.workspace
-        cutoff = self._core.timestamp() - seconds(older_than, "older_than")
-        limit, name = whole_number(batch_size, "batch_size"), optional_key(process, "the process")
-        old = database.read(lambda c: retention.finished_before(c, workspace, name, cutoff))
-        if dry_run:
-            return len(old)
-        for at in range(0, len(old), INSTANCES_PER_TRANSACTION):
-            batch = old[at : at + INSTANCES_PER_TRANSACTION]
+        database, workspace, now = (
+            self._core.database,
+            self._caller.workspace,
+            self._core.timestamp(),
+        )
+        cutoff = now - seconds(older_than, "older_than")
+        limit, report = whole_number(batch_size, "batch_size"), reporter(progress)
+        old = self._matching(tables.instances, process=process) + retention.finished_before(cutoff)
+        total = database.read(lambda connection: retention.count(connection, old))
+        if flag(dry_run, "dry_run"):
+            return total
+        done, after = 0, ""
+        next_ids = partial(retention.next_ids, conditions=old, limit=INSTANCES_PER_TRANSACTION)
+        while batch := database.read(partial(next_ids, after=after)):
             while not database.write(partial(retention.delete_instances, ids=batch, limit=limit)):
                 pass
-            if progress is not None:
-                progress(at + len(batch), len(old))
-        while name is None and not database.write(
-            lambda connection: retention.delete_expired(connection, workspace, cutoff, limit)
+            done, after = done + len(batch), batch[-1]
+            report(done, max(done, total))
+        received_by = min(cutoff, now - MIN_RECEIPT_SECONDS)
+        while process is None and not database.write(
+            lambda c: retention.delete_expired(c, workspace, cutoff, received_by, limit)
         ):
             pass
-        return len(old)
+        return done
