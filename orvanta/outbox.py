@@ -72,6 +72,7 @@ class ForeignTask:
     name: str
     queue: str | None
     arguments: Mapping[str, Any]
+    database_id: str
 
 
 class Dispatcher(Protocol):

@@ -102,9 +102,14 @@ class CeleryDispatcher:
             batch.append(events.succeeded(task_id, f"'{report.status}'", report.seconds))
         self.events.add(self.hostname, *batch)
 
+    def announce(self, request: Context) -> None:
+        """Show a task that was taken from its queue outside Celery's own loop."""
+        shown = request.shadow or request.task, request.get("argsrepr")
+        lineage = request.root_id, request.parent_id
+        self.events.add(self.hostname, *events.begun(request.id, *shown, *lineage, kwargs=request.get("kwargsrepr")))
+
     def refuse(self, request: Context, error: Exception) -> None:
-        """Fail a task that was taken from its queue outside Celery's own loop."""
-        request.delivery_info = {}
+        """Fail such a task."""
         self.app.backend.mark_as_failure(request.id, error, request=request)
         self.events.add(self.hostname, events.failed(request.id, error))
 

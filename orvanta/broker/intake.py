@@ -29,14 +29,6 @@ for i = 2, #ARGV do
 end
 return taken
 """
-_RESTORE = """
-local late = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', ARGV[1], 'LIMIT', 0, 1000)
-for _, message in ipairs(late) do
-  redis.call('ZREM', KEYS[2], message)
-  redis.call('RPUSH', KEYS[1], message)
-end
-return #late
-"""
 
 
 class _Envelope(msgspec.Struct, rename={"content_type": "content-type"}):
@@ -97,13 +89,15 @@ class Intake:
             verdict = choose(headers)
             if not verdict:
                 return verdict
-            if headers.get("eta") or headers.get("expires") or headers.get("compression"):
+            if headers.get("eta"):
+                return False
+            if headers.get("expires") or headers.get("compression"):
                 return None
             body = base64.b64decode(envelope.body)
             args, kwargs, embed = loads(
                 body, envelope.content_type, "utf-8", accept={"application/json"}
             )
-            replies = {name: properties.get(name) for name in ("reply_to", "correlation_id")}
+            replies = {name: properties.get(name) for name in ("reply_to", "correlation_id", "delivery_info")}
             return Context(headers | (embed or {}) | replies, args=args, kwargs=kwargs)
         except Exception:
             return None  # Celery's own loop reports whatever is wrong with it
@@ -126,5 +120,15 @@ class Intake:
         self.settle(taken)
 
     def restore(self, queue: str, older_than: float) -> None:
-        if self.is_possible:
-            self.app.backend.client.eval(_RESTORE, 2, queue, PARKED, time.time() - older_than)
+        """Queue again what a dead worker had parked, marked as Celery marks a redelivery."""
+        if not self.is_possible:
+            return
+        client = self.app.backend.client
+        for stored in client.zrangebyscore(PARKED, "-inf", time.time() - older_than, 0, 1000):
+            message = msgspec.json.decode(stored)
+            message["headers"]["redelivered"] = True
+            message["properties"].setdefault("delivery_info", {})["redelivered"] = True
+            client.pipeline().rpush(queue, msgspec.json.encode(message)).zrem(PARKED, stored).execute()
+
+    def head(self, queue: str) -> bytes | None:
+        return self.app.backend.client.lindex(queue, -1) if self.is_possible else None

@@ -6,7 +6,11 @@ Each claims its rows with `SKIP LOCKED`, so any number of housekeepers share the
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from orvanta.kernel.changes import IncidentReport
+from orvanta.kernel.triggers import Fault
+from orvanta.engine.transaction import PASS_GRACE_SECONDS
 from typing import Any
 
 from orvanta.engine import ids, waiters
@@ -27,6 +31,7 @@ MAX_RESEND_SECONDS = 30.0
 MAX_LOOKUP_SECONDS = 30.0
 SWEEP_ROWS = 500
 OUTAGE_SECONDS = 1.0
+WARY_SECONDS = 30.0
 
 
 def resend(transaction: Transaction, job: Any, **columns: Any) -> None:
@@ -52,19 +57,19 @@ class Housekeeper:
         self.core = jobs.core
         self.caller = caller
         self._audited_until = ""
-        self._reap_from = 0.0
+        self._reap_from = self._wary_until = 0.0
 
     def tick(self) -> float:
         """Do what cannot wait, and give the seconds until the next tick."""
         core = self.core
         began = time.monotonic()
         try:
-            agenda = core.database.read(live.agenda)
+            agenda = core.database.glance(live.agenda)
             due_in = (
                 TICK_SECONDS if agenda.next_timer is None else agenda.next_timer - core.timestamp()
             )
             moved = self.fire_timers() if due_in <= 0 else 0
-            moved += self.run_overdue_passes() if agenda.passes else 0
+            moved += self.run_overdue_passes() if agenda.passes or agenda.inboxes else 0
         except DatabaseUnavailableError:
             self._after_outage()
             raise
@@ -89,13 +94,32 @@ class Housekeeper:
     def fire_timers(self, limit: int = BATCH) -> int:
         now = self.core.timestamp()
         triggers = defaultdict(list)
-        for timer in self.core.database.read(lambda c: live.due_timers(c, now, limit)):
+        for timer in self.core.database.glance(lambda c: live.due_timers(c, now, limit)):
             triggers[timer.instance_id].append(Resume(timer.token, timer.number))
-        return self.core.run_passes(self.caller, triggers, triggers=triggers)
+        return self.core.run_passes(self._wary_caller(), triggers, triggers=triggers)
 
     def run_overdue_passes(self) -> int:
-        overdue = self.core.database.read(lambda c: live.overdue_passes(c, BATCH))
-        return self.core.run_passes(self.caller, overdue)
+        core = self.core
+        inboxes = core.database.glance(lambda connection: live.overdue_inboxes(connection, BATCH))
+        moved = core.run_passes(self._wary_caller(), inboxes)
+        # A pass that has been tried before runs alone, so that it can harm no other.
+        for limit, again in (BATCH, False), (1, True):
+            take = partial(live.try_overdue_passes, limit=limit, delay=PASS_GRACE_SECONDS, again=again)
+            tries = {row.instance_id: row.tries for row in core.database.single(take)}
+            if max(tries.values(), default=0) <= MAX_LAPSES:
+                moved += core.run_passes(self.caller, tries)
+            else:
+                problem = f"the pass killed the process that ran it {MAX_LAPSES} times"
+                faults = {key: [Fault(IncidentReport(problem))] for key in tries}
+                core.run_passes(replace(self.caller, runs_passes=False), faults, triggers=faults)
+        return moved
+
+    def after_crash(self) -> None:
+        """A pass may have killed the last housekeeper, so for a while only counted ones run."""
+        self._wary_until = time.monotonic() + WARY_SECONDS
+
+    def _wary_caller(self) -> Caller:
+        return replace(self.caller, runs_passes=time.monotonic() >= self._wary_until)
 
     def reap_leases(self) -> None:
         def reap(transaction: Transaction) -> None:
@@ -168,7 +192,7 @@ class Housekeeper:
                 transaction.writes.update(tables.waiters, key | {"send_at": waiters.RESEND_SECONDS})
                 transaction.outbox.answers.append((row.instance_id, waiters.replay(row)))
 
-        if self.core.database.read(live.any_answer_overdue):
+        if self.core.database.glance(live.any_answer_overdue):
             self.core.transact(self.caller, take)
 
     def repair_stranded(self) -> None:
@@ -201,7 +225,7 @@ class Housekeeper:
 
     def _any_due(self, status: str) -> bool:
         """Looking first spares SQLite's write lock."""
-        return self.core.database.read(lambda connection: leases.any_due(connection, status))
+        return self.core.database.glance(lambda connection: leases.any_due(connection, status))
 
 
 def _repair(stored: set[int], pass_at: float | None) -> Repair:

@@ -264,6 +264,7 @@ class Transaction:
             "version_id": instance.version_id,
             "status": status,
             "revision": instance.revision,
+            "tries": 0,
             "has_waiters": instance.waiters != [],
             "root_task_id": instance.root_task_id,
             "pass_at": None,

@@ -99,6 +99,6 @@ class Watcher:
             held = self.database.single(lambda c: leases.renew(c, job, self.lease_seconds))
             watch.renewed = now
         else:
-            held = self.database.read(lambda connection: leases.is_held(connection, job))
+            held = self.database.glance(lambda connection: leases.is_held(connection, job))
         if not held:
             watch.stop.set()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from orvanta.engine import ids, views, waiters
+from orvanta.engine.core import Caller
 from orvanta.engine.engine import Engine
 from orvanta.engine.execution import Executor
 from orvanta.engine.held import Ending
@@ -36,8 +37,9 @@ class WorkerEngine(Engine):
     def disconnect(self) -> None:
         self._core.database.close()
 
-    def in_task(self, task_id: str, root_id: str | None) -> Self:
-        return self._as(replace(self._caller, task_id=task_id, root_id=root_id or task_id))
+    def in_task(self, task_id: str, root_id: str | None, *, runs_passes: bool = True) -> Self:
+        caller = self._caller
+        return self._as(Caller(caller.workspace, caller.actor, runs_passes, task_id, root_id or task_id))
 
     def housekeeper(self) -> Housekeeper:
         return Housekeeper(self._jobs, self._caller)

@@ -17,7 +17,7 @@ from orvanta.errors import ConfigurationError, DatabaseUnavailableError
 from orvanta.store import schema
 
 T = TypeVar("T")
-Kind = Literal["read", "write", "single"]
+Kind = Literal["glance", "read", "write", "single"]
 
 MAX_TRIES = 8
 SQLITE_LOCK_SECONDS = 60
@@ -97,6 +97,8 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _begin(connection: Connection, kind: Kind) -> None:
+    if kind == "glance":
+        return
     if connection.dialect.name == "sqlite":
         # The driver would open no transaction for a SELECT, and take the write lock too late.
         driver: Any = connection.connection.driver_connection
@@ -125,6 +127,11 @@ class Database:
     def upgrade(self) -> str:
         """Bring the tables up to date, and give their version."""
         return self._run(schema.upgrade, "write")
+
+    def glance(self, work: Callable[[Connection], T]) -> T:
+        """For one query, which needs no transaction."""
+        _ = self.id
+        return self._run(work, "glance")
 
     def read(self, work: Callable[[Connection], T]) -> T:
         """Run `work` on one consistent view."""

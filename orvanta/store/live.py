@@ -109,22 +109,26 @@ def due_timers(connection: Connection, now: float, limit: int) -> Sequence[Row]:
     return connection.execute(query.limit(limit)).all()
 
 
-def overdue_passes(connection: Connection, limit: int) -> Sequence[str]:
-    overdue = [
-        select(table.c.instance_id)
-        .where(table.c.pass_at <= NOW)
-        .order_by(table.c.pass_at)
-        .limit(limit)
-        for table in (instances, inbox)
-    ]
-    return connection.scalars(union(*(query.subquery().select() for query in overdue))).all()
+def overdue_inboxes(connection: Connection, limit: int) -> set[str]:
+    query = select(inbox.c.instance_id).where(inbox.c.pass_at <= NOW).order_by(inbox.c.pass_at)
+    return set(connection.scalars(query.limit(limit)))
+
+
+def try_overdue_passes(connection: Connection, limit: int, delay: float, *, again: bool) -> Sequence[Row]:
+    """Count a try at each of these passes beforehand, since it may not survive to say so."""
+    tried = instances.c.tries > 0 if again else instances.c.tries == 0
+    overdue = select(instances.c.instance_id).where(instances.c.pass_at <= NOW, tried)
+    overdue = overdue.order_by(instances.c.pass_at).limit(limit)
+    chosen = overdue.with_for_update(key_share=True, skip_locked=True).cte("chosen")
+    update = instances.update().where(instances.c.instance_id.in_(select(chosen)))
+    update = update.values(tries=instances.c.tries + 1, pass_at=NOW + delay)
+    return connection.execute(update.returning(instances.c.instance_id, instances.c.tries)).all()
 
 
 _agenda = select(
     select(func.min(timers.c.due)).scalar_subquery().label("next_timer"),
-    (exists().where(instances.c.pass_at <= NOW) | exists().where(inbox.c.pass_at <= NOW)).label(
-        "passes"
-    ),
+    exists().where(instances.c.pass_at <= NOW).label("passes"),
+    exists().where(inbox.c.pass_at <= NOW).label("inboxes"),
 )
 
 

@@ -116,6 +116,7 @@ instances = Table(
     Column("business_key", Text),
     _required("status"),
     _required("revision", BigInteger),
+    _required("tries", Integer),
     _required("has_waiters", Boolean),
     Column("root_task_id", Text),
     _alarm("pass_at"),

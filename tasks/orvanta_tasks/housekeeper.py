@@ -16,6 +16,8 @@ from orvanta.engine.housekeeping import Chore
 from orvanta.engine.jobs import patiently
 from orvanta.errors import DatabaseUnavailableError
 from orvanta.outbox import ENGINE_QUEUE
+from orvanta.celery import app
+from orvanta_tasks.stand_in import StandIn
 from orvanta_tasks.runtime import dispatcher, engine, settings
 
 PAUSE_AFTER_ERROR_SECONDS = 0.5
@@ -50,7 +52,7 @@ def _obey_revocations() -> None:
         _attempt(partial(patiently, partial(engine().revoked, task_ids, terminated=terminated)))
 
 
-def main(hostname: str, level: str, logfile: str) -> None:
+def main(hostname: str, level: str, logfile: str, mode: str) -> None:
     parent = os.getppid()
     # Ctrl-C reaches the whole group, and the worker decides when housekeeping ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -60,11 +62,15 @@ def main(hostname: str, level: str, logfile: str) -> None:
         filename=node_format(logfile, hostname) or None,
         format="[%(asctime)s: %(levelname)s/Housekeeper] %(message)s",
     )
+    app.finalize()
     dispatcher().hostname = hostname
     housekeeper = engine().housekeeper()
+    if mode == "again":
+        housekeeper.after_crash()
+    stand_in = Chore(StandIn().serve_if_stuck, 0.2)
     restore = partial(dispatcher().intake.restore, ENGINE_QUEUE, settings().lease_seconds)
     threading.Thread(target=_obey_revocations, daemon=True).start()
-    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0)):
+    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0), stand_in):
         threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
     while os.getppid() == parent:
         pause = _attempt(housekeeper.tick)

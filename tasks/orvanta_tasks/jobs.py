@@ -23,17 +23,21 @@ RECOVERED_FROM_SQL: dict[str, Any] = {
 }
 
 
-def run_pass(task: Task, instance_id: str, database_id: str) -> None:
+def _engine_of(task: Task, database_id: str) -> WorkerEngine:
     engine = engine_for(task)
     engine.check_database(database_id)
+    return engine
+
+
+def run_pass(task: Task, instance_id: str, database_id: str) -> None:
+    engine = _engine_of(task, database_id)
     slot = TaskSlot(task, is_working=False) if settings().shortcuts else None
     with engine.on_shift(slot, is_bold=True) as working:
         working.run_pass(instance_id)
 
 
 def run_job(task: Task, job_id: str, database_id: str) -> str:
-    engine = engine_for(task)
-    engine.check_database(database_id)
+    engine = _engine_of(task, database_id)
     if settings().shortcuts:
         slot = TaskSlot(task, is_working=True)
         engine.run_jobs(slot, {job_id: task.request.id} | _short_backlog(engine, task, database_id))
@@ -63,12 +67,12 @@ def _short_backlog(engine: WorkerEngine, task: Task, database_id: str) -> dict[s
     return {message.request.args[0]: message.request.id for message in taken}
 
 
-def task_returned(task: Task, result: Any, job_id: str) -> None:
-    engine_for(task).task_returned(job_id, result)
+def task_returned(task: Task, result: Any, job_id: str, database_id: str) -> None:
+    _engine_of(task, database_id).task_returned(job_id, result)
 
 
-def task_failed(task: Task, task_id: str, job_id: str) -> None:
-    engine_for(task).task_failed(job_id)
+def task_failed(task: Task, task_id: str, job_id: str, database_id: str) -> None:
+    _engine_of(task, database_id).task_failed(job_id)
 
 
 def register(app: Celery) -> None:

@@ -53,7 +53,9 @@ def engine() -> WorkerEngine:
 def engine_for(task: Task) -> WorkerEngine:
     request = task.request
     dispatcher().hostname = request.hostname or dispatcher().hostname
-    return engine().in_task(request.id, request.root_id)
+    # A command that comes again may have died in its own pass, so it leaves that to a counted one.
+    is_again = task.acks_late and (request.delivery_info or {}).get("redelivered")
+    return engine().in_task(request.id, request.root_id, runs_passes=not is_again)
 
 
 def take_backlog(queue: str, choose: Choice, *, park: bool) -> list[Taken]:

@@ -66,6 +66,8 @@ def _as_variables(result: Any) -> dict[str, Any]:
 
 
 def _is_start(headers: dict[str, Any]) -> bool | None:
+    if headers.get("redelivered"):
+        return None  # it may have killed a worker, so it goes alone
     name = headers.get("task")
     return True if name in (START, RUN) else False if name in _ORDERLESS else None
 
@@ -98,8 +100,7 @@ def _serve(engine: WorkerEngine, task: Task, own: Start, taken: Sequence[Taken])
     for message in post.intake.without_answered(taken):
         request = message.request
         request.hostname = hostname
-        shown = request.shadow or request.task, request.argsrepr, request.root_id, request.parent_id
-        post.events.add(hostname, *events.begun(request.id, *shown, kwargs=request.kwargsrepr))
+        post.announce(request)
         try:
             starts.append(_read(request.task, request, engine.workspace))
             requests[starts[-1].instance_id] = request

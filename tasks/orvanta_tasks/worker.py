@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -95,8 +96,11 @@ class Housekeeping(bootsteps.StartStopStep):
         threading.Thread(target=self._supervise, args=(command,), daemon=True).start()
 
     def _supervise(self, command: list[str]) -> None:
+        # The housekeeper runs no job, so it must keep none.
+        environment, mode = os.environ | {"ORVANTA_SHORTCUTS": "false"}, "first"
         while not self._stopping.is_set():
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+            self._process = subprocess.Popen([*command, mode], stdin=subprocess.PIPE, bufsize=0, env=environment)
+            mode = "again"
             status = self._process.wait()
             if not self._stopping.wait(RESTART_SECONDS):
                 logger.error("the housekeeper exited with status %s; starting another", status)

@@ -78,6 +78,7 @@ def upgrade() -> None:
         sa.Column("business_key", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("has_waiters", sa.Boolean(), nullable=False),
         sa.Column("root_task_id", sa.Text(), nullable=True),
         sa.Column("pass_at", sa.Double(), nullable=True),
