@@ -5,7 +5,7 @@ Each claims its rows with `SKIP LOCKED`, so any number of housekeepers share the
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from orvanta.kernel.changes import IncidentReport
@@ -31,6 +31,7 @@ MAX_RESEND_SECONDS = 30.0
 MAX_LOOKUP_SECONDS = 30.0
 SWEEP_ROWS = 500
 OUTAGE_SECONDS = 1.0
+FREE_LOCK_SECONDS = 0.1
 WARY_SECONDS = 30.0
 
 
@@ -57,6 +58,7 @@ class Housekeeper:
         self.core = jobs.core
         self.caller = caller
         self._audited_until = ""
+        self._suspects: set[tuple[str, int, float]] = set()
         self._reap_from = self._wary_until = 0.0
 
     def tick(self) -> float:
@@ -122,8 +124,13 @@ class Housekeeper:
         return replace(self.caller, runs_passes=time.monotonic() >= self._wary_until)
 
     def reap_leases(self) -> None:
+        began = time.monotonic()
+
         def reap(transaction: Transaction) -> None:
-            for job in leases.due(transaction.connection, "running", SWEEP_ROWS):
+            due = leases.due(transaction.connection, "running", SWEEP_ROWS)
+            if self.core.database.is_sqlite:
+                due = self._still_due(due, waited=time.monotonic() - began)
+            for job in due:
                 logger.warning(
                     "the lease of job %s-%s on %s lapsed", job.instance_id, job.number, job.worker
                 )
@@ -135,6 +142,12 @@ class Housekeeper:
 
         if time.monotonic() >= self._reap_from and self._any_due("running"):
             self.core.transact(self.caller, reap)
+
+    def _still_due(self, due: Sequence[Any], waited: float) -> list[Any]:
+        """On SQLite a renewal may be waiting for the write lock, so it is given a free turn."""
+        earlier = self._suspects if waited < FREE_LOCK_SECONDS else set()
+        self._suspects = {(job.instance_id, job.number, job.check_at) for job in due}
+        return [job for job in due if (job.instance_id, job.number, job.check_at) in earlier]
 
     def resend_lost_jobs(self) -> None:
         """Resend only as many as a queue is short of, so a long one never fills with duplicates."""
