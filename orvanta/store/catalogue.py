@@ -107,15 +107,17 @@ def delete_process(connection: Connection, workspace: str, process: str) -> None
         connection.execute(table.delete().filter_by(workspace=workspace, process=process))
 
 
-def live_counts(connection: Connection, workspace: str, process: str) -> dict[int, dict[str, int]]:
-    """How many live instances each version has, by status."""
-    query = (
-        select(instances.c.version, instances.c.status, func.count())
-        .filter_by(workspace=workspace, process=process)
-        .where(instances.c.status.in_(LIVE))
-        .group_by(instances.c.status, instances.c.version)
-    )
-    counts: dict[int, dict[str, int]] = {}
-    for version, status, count in connection.execute(query):
-        counts.setdefault(version, {})[status] = count
+def live_counts(
+    connection: Connection, workspace: str, process: str | None
+) -> dict[tuple[str, int], dict[str, int]]:
+    """How many live instances each version of a process, or of all, has in each status."""
+    group = instances.c.process, instances.c.version, instances.c.status
+    query = select(*group, func.count()).filter_by(workspace=workspace)
+    if process is not None:
+        query = query.filter_by(process=process)
+    counts: dict[tuple[str, int], dict[str, int]] = {}
+    for name, version, status, count in connection.execute(
+        query.where(instances.c.status.in_(LIVE)).group_by(*group)
+    ):
+        counts.setdefault((name, version), {})[status] = count
     return dict(sorted(counts.items()))

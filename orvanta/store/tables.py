@@ -40,6 +40,11 @@ def _partial(name: str, *columns: str, where: str) -> Index:
     return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))
 
 
+def _listed(name: str, *columns: str) -> Index:
+    """In the order of a listing, and then its filters, so a row that fails one is never read."""
+    return Index(name, "workspace", *columns)
+
+
 def _of_instance(name: str, *parts: Any) -> Table:
     """A table whose rows are numbered by their instance's counter."""
     return Table(
@@ -123,8 +128,8 @@ instances = Table(
     _required("created_at", Double),
     Column("ended_at", Double),
     _required("state"),
-    Index("orvanta_instances_status", "workspace", "status", "instance_id"),
-    Index("orvanta_instances_pins", "workspace", "process", "status", "version"),
+    _listed("orvanta_instances_list", "instance_id", "process", "version", "created_at"),
+    _listed("orvanta_instances_status", "status", "instance_id", "process", "version"),
     _partial(
         "orvanta_instances_key", "workspace", "business_key", where="business_key IS NOT NULL"
     ),
@@ -156,6 +161,9 @@ jobs = _of_wait(
     Column("input", Text),
     Column("error", Text),
     Column("log", Text),
+    _listed(
+        "orvanta_jobs_list", "instance_id", "number", "process", "element_id", "queue", "status"
+    ),
     _partial("orvanta_jobs_check", "check_at", where="check_at IS NOT NULL"),
 )
 

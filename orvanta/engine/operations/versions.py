@@ -1,7 +1,7 @@
 """Moving instances to newer versions, and seeing which could move."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from sqlalchemy import Connection
 
@@ -104,33 +104,37 @@ class Versions(Operations):
         """For each version with live instances: how many, and whether they can migrate."""
 
         def read(connection: Connection) -> list[records.VersionRollup]:
-            every = catalogue.list_processes(connection, self._caller.workspace)
-            chosen = every if process is None else [self._process(connection, process)]
-            return [line for row in chosen for line in self._rollup(connection, row)]
+            workspace = self._caller.workspace
+            if process is not None:
+                self._process(connection, process)
+            latest = {
+                p.process: p for p in catalogue.list_processes(connection, workspace, process)
+            }
+            live = catalogue.live_counts(connection, workspace, process)
+            return [
+                self._rollup(connection, latest[name], version, counts)
+                for (name, version), counts in live.items()
+            ]
 
         return self._read(read)
 
-    def _rollup(self, connection: Connection, latest: Row) -> Sequence[records.VersionRollup]:
-        lines = []
-        for version, counts in catalogue.live_counts(
-            connection, latest.workspace, latest.process
-        ).items():
+    def _rollup(
+        self, connection: Connection, latest: Row, version: int, counts: Mapping[str, int]
+    ) -> records.VersionRollup:
+        reasons = []
+        if is_old := version < latest.version:
             pinned = self._version(connection, latest.process, version)
-            is_old = version < latest.version
-            reasons = self._reasons(connection, pinned.id, latest.version_id) if is_old else []
-            lines.append(
-                records.VersionRollup(
-                    process=latest.process,
-                    version=version,
-                    latest_version=latest.version,
-                    instances=sum(counts.values()),
-                    incidents=counts.get("incident", 0),
-                    suspended=counts.get("suspended", 0),
-                    migratable=is_old and not reasons,
-                    reasons=reasons,
-                )
-            )
-        return lines
+            reasons = self._reasons(connection, pinned.id, latest.version_id)
+        return records.VersionRollup(
+            process=latest.process,
+            version=version,
+            latest_version=latest.version,
+            instances=sum(counts.values()),
+            incidents=counts.get("incident", 0),
+            suspended=counts.get("suspended", 0),
+            migratable=is_old and not reasons,
+            reasons=reasons,
+        )
 
     def _version(self, connection: Connection, process: str, version: int | None) -> Row:
         number = None if version is None else whole_number(version, "version")

@@ -104,15 +104,15 @@ def upgrade() -> None:
         sqlite_where=sa.text("pass_at IS NOT NULL"),
     )
     op.create_index(
-        "orvanta_instances_pins",
+        "orvanta_instances_list",
         "orvanta_instances",
-        ["workspace", "process", "status", "version"],
+        ["workspace", "instance_id", "process", "version", "created_at"],
         unique=False,
     )
     op.create_index(
         "orvanta_instances_status",
         "orvanta_instances",
-        ["workspace", "status", "instance_id"],
+        ["workspace", "status", "instance_id", "process", "version"],
         unique=False,
     )
     op.create_table(
@@ -142,6 +142,12 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("log", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("instance_id", "number"),
+    )
+    op.create_index(
+        "orvanta_jobs_list",
+        "orvanta_jobs",
+        ["workspace", "instance_id", "number", "process", "element_id", "queue", "status"],
+        unique=False,
     )
     op.create_index(
         "orvanta_jobs_check",
