@@ -1,6 +1,7 @@
 """Settings, from `ORVANTA_*` variables and keyword arguments."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,10 @@ from orvanta.errors import ConfigurationError
 STACK_DATABASE = "orvanta.db"
 STACK_BROKER = "broker.json"
 """In the stack's folder: `{"url": …, "transport_options": {…}}`, written by the stack's owner."""
+BROKER_SCHEMES = frozenset(
+    {"redis", "rediss", "valkey", "valkeys", "sentinel", "amqp", "amqps", "pyamqp"}
+    | {"filesystem", "memory"}
+)
 FILE_BROKER_URL = "filesystem://localhost"
 
 
@@ -70,6 +75,8 @@ class Settings(BaseSettings):
                 raise ValueError(
                     "expected scheme://user:password@host:port, with the password percent-encoded"
                 ) from None
+            if (scheme := re.split("[+:]", url)[0]) not in BROKER_SCHEMES:
+                raise ValueError(f"expected redis://, valkey:// or amqp://, not {scheme}://")
         return urls
 
     @classmethod

@@ -24,7 +24,7 @@ def main() -> None:
     gc.set_threshold(100_000)  # a command mostly imports, which makes objects but no garbage
     try:
         app(prog_name="orvanta")
-    except OrvantaError as error:
+    except (OrvantaError, OSError) as error:
         terminal.complain(str(error))
         sys.exit(1)
     finally:

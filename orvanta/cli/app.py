@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -15,6 +14,7 @@ from orvanta.cli import options, terminal
 
 if TYPE_CHECKING:
     from orvanta.engine import Engine
+    from orvanta.records import Listing
 
 T = TypeVar("T")
 
@@ -88,12 +88,10 @@ class Call:
         else:
             terminal.note(nothing)
 
-    def page(self, listing: Iterable[Any], size: int, everything: bool, columns: str) -> None:
-        found = [*(listing if everything else islice(listing, size + 1))]
-        more = not everything and len(found) > size
-        self.list(found[:-1] if more else found, columns, "Nothing matches.")
-        if more:
-            terminal.note(f"More remain: add --after {found[-2].id}, or --all.")
+    def page(self, listing: "Listing[Any]", everything: bool, columns: str) -> None:
+        self.list(listing if everything else listing.page, columns, "Nothing matches.")
+        if listing.next_after and not everything:
+            terminal.note(f"More remain: add --after {listing.next_after}, or --all.")
 
 
 def _cell(name: str, value: object) -> terminal.Cell:

@@ -59,7 +59,7 @@ def incidents(
         after=after,
         page_size=page_size,
     )
-    call.page(listing, page_size, everything, "id process element_id status cause message")
+    call.page(listing, everything, "id process element_id status cause message")
 
 
 @commands.add

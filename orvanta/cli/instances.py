@@ -113,7 +113,7 @@ def instances(
         after=after,
         page_size=page_size,
     )
-    call.page(listing, page_size, everything, "id process version status created_at business_key")
+    call.page(listing, everything, "id process version status created_at business_key")
 
 
 @commands.add
@@ -144,4 +144,4 @@ def jobs(
         after=after,
         page_size=page_size,
     )
-    call.page(listing, page_size, everything, "id process element_id attempt status queue worker")
+    call.page(listing, everything, "id process element_id attempt status queue worker")

@@ -95,9 +95,7 @@ def buffered_messages(
         after=after,
         page_size=page_size,
     )
-    call.page(
-        listing, page_size, everything, "id name correlation_key instance_id expires_at expired"
-    )
+    call.page(listing, everything, "id name correlation_key instance_id expires_at expired")
 
 
 @commands.add
@@ -137,7 +135,7 @@ def user_tasks(
         page_size=page_size,
     )
     columns = "id process element_id status assignee candidate_groups due_date name"
-    call.page(listing, page_size, everything, columns)
+    call.page(listing, everything, columns)
 
 
 @commands.add

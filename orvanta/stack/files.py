@@ -18,7 +18,7 @@ POLL_SECONDS = 0.02
 
 
 class Channel(filesystem.Channel):
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         """kombu takes a file that its writer has only just created, and so loses the message."""
         folder, wanted = Path(self.data_folder_in), f"{queue}.msg"
         names = [name for name in os.listdir(folder) if name.partition(".")[2] == wanted]  # noqa: PTH208
@@ -53,6 +53,6 @@ class Transport(filesystem.Transport):
     Channel = Channel
     polling_interval = POLL_SECONDS
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """A worker acknowledges only between calls, and takes no more work until it has."""
         super().drain_events(connection, timeout and min(timeout, POLL_SECONDS))
