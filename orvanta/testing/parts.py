@@ -39,8 +39,8 @@ class LocalDispatcher:
     def report(self, passes: Sequence[PassReport]) -> None:
         """No monitor watches a Sandbox."""
 
-    def answer(self, answer: Answer) -> None:
-        """No Celery caller waits on a Sandbox."""
+    def answer(self, answers: Sequence[Answer]) -> set[str]:
+        return set()  # no Celery caller waits on a Sandbox
 
     def backlog(self, queue: str) -> int:
         return sum(isinstance(m, JobMessage) and m.queue == queue for m in self.queue)

@@ -13,9 +13,9 @@ from orvanta.engine import Engine, views
 from orvanta.engine.core import Caller, Core
 from orvanta.engine.housekeeping import Housekeeper
 from orvanta.engine.jobs import Jobs
-from orvanta.engine.operations.base import Duration, seconds
+from orvanta.engine.operations.arguments import Duration, Moment, seconds, timestamp
 from orvanta.engine.transaction import Outbox
-from orvanta.errors import InvalidArgumentError, NotFoundError
+from orvanta.errors import ConfigurationError, InvalidArgumentError, NotFoundError
 from orvanta.model.definition import Node, Work
 from orvanta.outbox import JobMessage, PassMessage, language_queue
 from orvanta.store import catalogue, live
@@ -47,15 +47,17 @@ class Sandbox(Engine):
     def __init__(
         self,
         *,
-        now: datetime | None = None,
+        now: Moment | None = None,
         resources: Mapping[str, str] | None = None,
         workspace: str = "default",
         actor: str = "sandbox",
         database_url: str = "sqlite://",
         **extensions: Any,
     ) -> None:
-        start = now or datetime.now(UTC).replace(microsecond=0)
-        self._clock = VirtualClock(start if start.tzinfo else start.replace(tzinfo=UTC))
+        if "dispatcher" in extensions:
+            raise ConfigurationError("a Sandbox has no broker, so it takes no dispatcher")
+        start = datetime.now(UTC).replace(microsecond=0) if now is None else now
+        self._clock = VirtualClock(views.moment(timestamp(start, "now")))
         self._dispatcher = LocalDispatcher()
         stubbable = dict.fromkeys(("scriptTask", "serviceTask"), StubbableTask())
         parts = registry.extensions.extended(elements=stubbable, clock=self._clock)
@@ -81,18 +83,17 @@ class Sandbox(Engine):
         """Let time pass, firing timers and retries in order. Takes the keywords of `timedelta`."""
         clock = self._clock
         end = clock.time + timedelta(seconds=seconds(timedelta(**duration), "the time to advance"))
+        self._housekeeper.run_overdue_passes()
         self._settle()
-        while True:
-            self._housekeeper.run_overdue_passes()
-            due = self._read(live.agenda).next_timer
-            if due is not None and due <= end.timestamp():
-                clock.time = max(clock.time, views.moment(due))
-            else:
-                clock.time = end
-            if not self._housekeeper.fire_timers(limit=1) and clock.time == end:
-                return
-            if due is not None and due > self._core.timestamp():
-                clock.time = end  # a custom clock decides for itself what is due
+        # Settling fires all that is due, unless a custom clock disagrees about the time.
+        while (due := self._next_timer()) is not None and clock.time < due <= end:
+            clock.time = due
+            self._settle()
+        clock.time = end
+
+    def _next_timer(self) -> datetime | None:
+        due = self._read(live.agenda).next_timer
+        return None if due is None else views.moment(due)
 
     def wait(self, instance_id: str, timeout: Duration | None = None) -> records.Instance:
         """Nothing moves in a Sandbox by itself, so this never blocks."""
@@ -130,8 +131,9 @@ class Sandbox(Engine):
         # A handler that calls back into the Sandbox leaves the rest to the outer call.
         if dispatcher.draining.acquire(blocking=False):
             try:
-                while dispatcher.queue:
-                    self._handle(dispatcher.queue.popleft())
+                while dispatcher.queue or self._housekeeper.fire_timers(limit=1):
+                    if dispatcher.queue:
+                        self._handle(dispatcher.queue.popleft())
             finally:
                 dispatcher.draining.release()
 
