@@ -127,6 +127,10 @@ class Driver:
 
     def _execute(self, token: Token, node: Node, element: Element) -> Token | None:
         ledger, state = self.ledger, self.state
+        for boundary in ledger.definition.boundaries.get(node.id, ()):
+            if boundary.kind not in self.elements:  # running without it would change the meaning
+                problem = f'this worker has no handler for the boundary event "{boundary.id}"'
+                raise StepError("unsupported_element", problem)
         if not token.activation:
             token.activation = ledger.next_id()
             ledger.record(node.id, "started", {"via": token.via} if token.via else None)

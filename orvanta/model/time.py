@@ -6,6 +6,9 @@ import isodate
 
 from orvanta.errors import InvalidArgumentError
 
+LAST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+"""People write `datetime.max` for never, but as a timestamp it rounds into the year 10000."""
+
 
 def after(start: datetime, duration: object) -> datetime:
     """Add a duration, counting months and years on the calendar."""
@@ -18,7 +21,7 @@ def after(start: datetime, duration: object) -> datetime:
         raise InvalidArgumentError(
             f"{duration!r} is not an ISO 8601 duration such as PT10M or P2D"
         ) from None
-    return end
+    return min(end, LAST)
 
 
 def duration(text: str) -> timedelta:
@@ -30,7 +33,7 @@ def moment(text: object) -> datetime:
     """Read a date and time; one with no zone is in UTC."""
     try:
         parsed = datetime.fromisoformat(text.strip().upper() if isinstance(text, str) else "")
-        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+        return min(parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC), LAST)
     except (ValueError, OverflowError):
         raise InvalidArgumentError(
             f"{text!r} is not an ISO 8601 date such as 2030-01-31T09:00:00Z"

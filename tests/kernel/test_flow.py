@@ -180,17 +180,24 @@ def test_only_content_that_differs_from_the_latest_version_makes_a_new_one(box):
     assert (deploy(xml, two), deploy(xml, one)) == (2, 3)
 
 
-def endless_loop():
-    return user("go"), exclusive("a"), exclusive("b"), flows("start > go > a > b > a")
-
-
 def test_an_endless_loop_ends_in_an_incident_and_can_be_cancelled(box, monkeypatch):
     monkeypatch.setattr(driver, "MAX_STEPS_WITHOUT_WAIT", 5000)
-    box.run(*endless_loop())
-    box.finish("go")
+    box.run(exclusive("a"), exclusive("b"), flows("start > a > b > a"))
     assert box.incident.cause == "engine_error"
     assert "5000 elements without waiting" in box.incident.message
     assert box.cancel(box.id).status == "cancelled"
+
+
+def test_another_instance_progresses_beside_an_endless_loop_and_can_cancel_it(box):
+    def stop():
+        [looping] = box.instances(process="p")
+        return [looping.status, box.cancel(looping.id).status]
+
+    box.deploy(process("other", service("stop", "h"), flow("start", "stop")))
+    box.stub("stop", stop)
+    parts = service("go", "h"), exclusive("a"), exclusive("b"), flows("start > go > a > b > a")
+    box.run(*parts, stubs={"go": lambda: box.start("other").id})
+    assert box.instances(process="other")[0].result == {"stop": ["running", "cancelled"]}
 
 
 def test_an_endless_loop_does_not_starve_another_branch(box):

@@ -172,8 +172,9 @@ def test_an_element_with_no_handler_here_is_unsupported_until_one_is_registered(
         [element("task", "a", "<standardLoopCharacteristics/>")],
         [element("callActivity", "a")],
         [exclusive("a"), flow("a", "end", "n >")],
+        [element("boundaryEvent", "b", "<timerEventDefinition/>", attachedToRef="a")],
     ],
-    ids=["a marker", "a kind", "a condition"],
+    ids=["a marker", "a kind", "a condition", "a boundary"],
 )
 def test_a_stored_element_that_validation_would_refuse_does_not_run(parts):
     passes = Passes(process("p", parts, flow("start", "a")))

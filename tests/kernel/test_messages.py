@@ -189,6 +189,15 @@ def test_a_signal_reaches_every_catch_that_waits_and_is_never_buffered(stored_bo
     assert sorted(box.trace()) == ["a", "b", "start"]
 
 
+def test_a_signal_reaches_ten_thousand_catches(box):
+    names = [f"c{number}" for number in range(50)]
+    catches = [signal(name, "s") for name in names]
+    box.deploy(process("p", catches, [flow("start", name) for name in names]))
+    for _ in range(200):
+        box.start("p")
+    assert len(box.signal("s").instance_ids) == len(box.instances(status="completed")) == 200
+
+
 def test_a_user_task_takes_literal_and_computed_assignments(box):
     review = user(
         "a",

@@ -40,6 +40,12 @@ def test_a_timer_that_is_already_due_needs_no_time_to_pass(box, written):
     assert box.run(timer("t", **written), flows("start > t > end")).status == "completed"
 
 
+def test_the_last_date_that_python_has_can_stand_for_never(box):
+    parts = timer("t", date="${never}"), user("u", orvanta_dueDate="${never}")
+    box.run(*parts, flows("start > t", "start > u"), never=datetime.max)
+    assert due(box).year == box.user_tasks()[0].due_date.year == 9999
+
+
 def test_a_due_time_is_computed_once(box):
     box.run(timer("t", "${pause}"), user("a"), flows("start > t", "start > a"), pause="PT2H")
     box.advance(hours=1)

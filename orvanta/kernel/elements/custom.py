@@ -7,11 +7,11 @@ import msgspec
 from orvanta.kernel.contracts import NodeExecutor, RuntimeEnvironment
 from orvanta.kernel.routing import StepError
 from orvanta.kernel.state import MessageWait, SignalWait, TimerWait, UserWait, Wait
+from orvanta.model import time
 from orvanta.model.definition import Flow
 from orvanta.values import check_name
 
 OpenWait = TimerWait | MessageWait | SignalWait | UserWait
-LAST_SECOND = 253_402_300_799  # of the year 9999
 
 
 def execute_checked(
@@ -36,6 +36,6 @@ def _storable(wait: OpenWait) -> Wait:
         raise StepError("engine_error", f"the element gave an invalid wait: {error}") from None
     if isinstance(stored, MessageWait | SignalWait):
         check_name(stored.name, "the name that it waits for")
-    elif not 0 <= (stored.due or 0) <= LAST_SECOND:
+    elif not 0 <= (stored.due or 0) <= time.LAST.timestamp():
         raise StepError("engine_error", f"{stored.due} is no time in seconds since the epoch")
     return stored
