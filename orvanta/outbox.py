@@ -83,7 +83,8 @@ class Dispatcher(Protocol):
     def report(self, passes: Sequence[PassReport]) -> None:
         """Show these passes to monitors."""
 
-    def answer(self, answer: Answer) -> None: ...
+    def answer(self, answers: Sequence[Answer]) -> set[str]:
+        """Give the ids of the tasks whose callers have been told."""
 
     def backlog(self, queue: str) -> int:
         """How many messages wait in the queue."""

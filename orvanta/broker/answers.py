@@ -12,6 +12,9 @@ from celery.exceptions import QueueNotFound, TaskRevokedError
 from celery.utils.saferepr import saferepr
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
+from collections.abc import Sequence
+from celery.backends.redis import RedisBackend
+from orvanta.broker import events
 from orvanta.broker.foreign import TO_ORVANTA
 from orvanta.errors import IncidentError, InstanceCancelledError
 from orvanta.outbox import Answer
@@ -83,12 +86,7 @@ def finish(app: Celery, router: Celery, answer: Answer) -> dict[str, Any]:
         error = _send_links(router, request, answer.value)
     if error is None:
         backend.mark_as_done(task_id, answer.value, request)
-        return {
-            "type": "task-succeeded",
-            "uuid": task_id,
-            "result": saferepr(answer.value, RESULT_REPR_LENGTH),
-            "runtime": time.time() - answer.request["deferred_at"],
-        }
+        return _succeeded(answer)
     is_revoked = answer.status == "revoked"
     backend.mark_as_failure(
         task_id,
@@ -98,9 +96,32 @@ def finish(app: Celery, router: Celery, answer: Answer) -> dict[str, Any]:
         call_errbacks=not (continued or is_revoked),
         state=states.REVOKED if is_revoked else states.FAILURE,
     )
-    if is_revoked:
-        return {"type": "task-revoked", "uuid": task_id, "terminated": True}
-    return {"type": "task-failed", "uuid": task_id, "exception": repr(error)}
+    return events.revoked(task_id) if is_revoked else events.failed(task_id, error)
+
+
+def store_plain(app: Celery, answers: Sequence[Answer]) -> dict[str, events.Event]:
+    """Store in one round trip the results that nothing follows. Gives their events by task id."""
+    backend = app.backend
+    plain = [
+        answer
+        for answer in answers
+        if not (answer.status in _ERRORS or answer.is_replay or has_canvas(answer))
+        and not answer.request.get("ignore_result")
+    ]
+    if not plain or not isinstance(backend, RedisBackend):
+        return {}
+    with backend.client.pipeline(transaction=False) as pipeline:
+        for answer in plain:
+            meta = backend._get_result_meta(answer.value, states.SUCCESS, None, Context(answer.request))
+            key, stored = backend.get_key_for_task(answer.task_id), backend.encode(meta | {"task_id": answer.task_id})
+            pipeline.set(key, stored, ex=backend.expires or None).publish(key, stored)
+        pipeline.execute()
+    return {answer.task_id: _succeeded(answer) for answer in plain}
+
+
+def _succeeded(answer: Answer) -> events.Event:
+    shown = saferepr(answer.value, RESULT_REPR_LENGTH)
+    return events.succeeded(answer.task_id, shown, time.time() - answer.request["deferred_at"])
 
 
 @lru_cache(maxsize=8)

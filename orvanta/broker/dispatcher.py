@@ -1,5 +1,6 @@
 """The dispatcher that publishes through Celery."""
 
+import logging
 import time
 from collections.abc import Sequence
 from functools import cached_property
@@ -31,6 +32,8 @@ DATABASE_HEADER = "orvanta_database"
 
 # Housekeeping repeats what is lost, so a caller is not kept waiting for a broker that is down.
 _RETRY_ONCE = {"max_retries": 1, "interval_start": 0, "interval_step": 0, "interval_max": 0}
+
+logger = logging.getLogger("orvanta")
 
 
 def pass_name(lineage: Lineage) -> str:
@@ -113,12 +116,18 @@ class CeleryDispatcher:
         self.app.backend.mark_as_failure(request.id, error, request=request)
         self.events.add(self.hostname, events.failed(request.id, error))
 
-    def answer(self, answer: Answer) -> None:
-        router = self._router if answers.has_canvas(answer) else self.app
-        event = answers.finish(self.app, router, answer)
-        self.events.add(
-            answer.request.get("hostname", self.hostname), event | {"timestamp": time.time()}
-        )
+    def answer(self, given: Sequence[Answer]) -> set[str]:
+        told = answers.store_plain(self.app, given)
+        for answer in given:
+            if answer.task_id not in told:
+                try:
+                    router = self._router if answers.has_canvas(answer) else self.app
+                    told[answer.task_id] = answers.finish(self.app, router, answer)
+                except Exception as error:
+                    logger.warning("could not answer task %s: %r", answer.task_id, error)
+                    continue
+            self.events.add(answer.request.get("hostname", self.hostname), told[answer.task_id])
+        return set(told)
 
     def backlog(self, queue: str) -> int:
         with self.app.pool.acquire(block=True) as connection:

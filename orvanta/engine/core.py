@@ -119,17 +119,10 @@ class Core:
 
         Gives their ids. Whatever goes wrong, the others can still be served the locked way.
         """
-
-        def attempt(connection: Connection) -> tuple[Transaction, set[str]]:
-            transaction = Transaction(self, caller, connection, is_unlocked=True)
-            work(transaction)
-            revisions, writes = transaction.revisions, transaction.writes
-            return transaction, writes.flush_unchanged(
-                connection, revisions
-            ) if revisions else set()
-
+        transaction = Transaction(self, caller, None)
         try:
-            transaction, done = self.database.single(attempt, repeat=False)
+            work(transaction)
+            done = self.database.commit_unchanged(transaction.writes, transaction.revisions)
         except Exception as error:
             logger.info("a group commit failed, so each outcome is recorded again: %r", error)
             return set()
@@ -201,9 +194,9 @@ class Core:
 
     def deliver(self, answers: Sequence[tuple[str, Answer]]) -> None:
         delivered = Writes()
+        told = self.dispatcher.answer([answer for _, answer in answers])
         for instance_id, answer in answers:
-            with _logged(f"answer task {answer.task_id}"):
-                self.dispatcher.answer(answer)
+            if answer.task_id in told:
                 row = {"instance_id": instance_id, "task_id": answer.task_id, "send_at": None}
                 delivered.update(tables.waiters, row)
         self.database.single(delivered.flush)

@@ -117,8 +117,7 @@ class Effects:
         keeper, outbox, core = transaction.caller.keeper, transaction.outbox, transaction.core
         if keeper is None:
             return False
-        definition = core.definitions.load(transaction.connection, self.instance.version_id)
-        work = definition.nodes[row["element_id"]].detail
+        work = transaction.definition(self.instance).nodes[row["element_id"]].detail
         if not isinstance(work, Work):
             return False
         load = keeper.keeps(row["queue"], work, outbox.kept_load)

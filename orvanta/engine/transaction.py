@@ -5,6 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+from orvanta.model.definition import Definition
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
@@ -28,6 +32,8 @@ from orvanta.store.writes import Writes
 
 if TYPE_CHECKING:
     from orvanta.engine.core import Caller, Core
+
+T = TypeVar("T")
 
 STEPS_PER_PASS = 2000
 SECONDS_PER_TRANSACTION = 0.2
@@ -91,21 +97,19 @@ class Transaction:
         self,
         core: Core,
         caller: Caller,
-        connection: Connection,
+        connection: Connection | None,
         *,
         is_joined: bool = False,
-        is_unlocked: bool = False,
         fault: IncidentReport | None = None,
     ) -> None:
+        """With no connection, instances come from memory, and are written only if unchanged."""
         self.core = core
         self.caller = caller
-        self.connection = connection
+        self._connection = connection
         self.is_joined = is_joined
         """Whether the caller commits, so that nothing can be published from here."""
-        self.is_unlocked = is_unlocked
-        """Whether instances come from memory, to be written only if nobody has changed them."""
         self.revisions: dict[str, int] = {}
-        """For an unlocked transaction, the revision that each advanced instance had."""
+        """With no connection, the revision that each advanced instance had."""
         self.began = time.monotonic()
         self.fault = fault
         """Why the last try at this transaction failed."""
@@ -116,9 +120,23 @@ class Transaction:
         self.advanced: set[str] = set()
         self._deadline: float | None = None
 
-    def flush(self) -> None:
-        if self.is_unlocked:
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
             raise LockNeededError
+        return self._connection
+
+    def look_up(self, query: Callable[[Connection], T]) -> T:
+        """Read what cannot change unless the instance's revision does."""
+        if self._connection is None:
+            return self.core.database.glance(query)
+        return query(self._connection)
+
+    def definition(self, instance: LiveInstance) -> Definition:
+        definitions, pin = self.core.definitions, instance.version_id
+        return definitions.cached(pin) or self.look_up(lambda c: definitions.load(c, pin))
+
+    def flush(self) -> None:
         self.writes.flush(self.connection)
 
     def claim(self, ids: Collection[str], *, wait: bool) -> list[LiveInstance]:
@@ -146,7 +164,7 @@ class Transaction:
 
     def advance(self, instance: LiveInstance, *triggers: Trigger) -> None:
         """Run one pass. Outside a worker, apply the triggers and queue a pass for the rest."""
-        if not self.is_unlocked:
+        if self._connection is not None:
             return self._advance(instance, triggers)
         revision = instance.revision
         # An instance that is left out of the revisions has none of its rows written.
@@ -177,7 +195,7 @@ class Transaction:
     def _context(self, instance: LiveInstance) -> PassContext:
         def load_value(number: int) -> Raw:
             try:
-                found = live.large_values(self.connection, [(instance.id, number)])
+                found = self.look_up(lambda c: live.large_values(c, [(instance.id, number)]))
             except exc.DBAPIError as error:
                 raise DatabaseUnavailableError(
                     f"a variable could not be read: {error.orig}"
@@ -189,7 +207,7 @@ class Transaction:
             instance.business_key,
             self.now,
             self.core.services,
-            lambda: self.core.definitions.load(self.connection, instance.version_id),
+            partial(self.definition, instance),
             load_value,
         )
 
@@ -215,8 +233,6 @@ class Transaction:
         ]
         if not (catches or changes.messages):
             return []
-        if self.is_unlocked:
-            raise LockNeededError
         while changes.messages:
             name, payload = changes.messages.pop(0)
             ttl = MESSAGE_TTL_SECONDS

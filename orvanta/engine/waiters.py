@@ -74,7 +74,7 @@ def _unanswered(transaction: Transaction, instance: LiveInstance) -> list[Waiter
     if instance.waiters is None:
         instance.waiters = [
             Waiter(row.task_id, decode(row.request), row.waits_out_incidents)
-            for row in live.waiters_of(transaction.connection, instance.id)
+            for row in transaction.look_up(lambda c: live.waiters_of(c, instance.id))
             if row.status is None
         ]
     return instance.waiters

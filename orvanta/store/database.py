@@ -5,7 +5,7 @@ import random
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event,
 
 from orvanta.errors import ConfigurationError, DatabaseUnavailableError
 from orvanta.store import schema
+from orvanta.store.writes import Writes
 
 T = TypeVar("T")
 Kind = Literal["glance", "read", "write", "single"]
@@ -28,6 +29,7 @@ _databases: weakref.WeakSet["Database"] = weakref.WeakSet()
 def _forget_inherited_connections() -> None:
     for database in _databases:
         database.engine.dispose(close=False)
+        database._cursors = []
 
 
 os.register_at_fork(after_in_child=_forget_inherited_connections)
@@ -117,6 +119,7 @@ class Database:
         self.engine = (
             _sqlite_engine(parsed) if self.is_sqlite else _postgresql_engine(parsed, lease_seconds)
         )
+        self._cursors: list[Any] = []
         _databases.add(self)
 
     @cached_property
@@ -143,10 +146,34 @@ class Database:
         _ = self.id
         return self._run(work, "write")
 
-    def single(self, work: Callable[[Connection], T], *, repeat: bool = True) -> T:
+    def single(self, work: Callable[[Connection], T]) -> T:
         """For work that writes with one statement at most, which spares two round trips."""
         _ = self.id
-        return self._run(work, "single", MAX_TRIES if repeat else 1)
+        return self._run(work, "single")
+
+    def commit_unchanged(self, writes: Writes, revisions: Mapping[str, int]) -> set[str]:
+        """Commit the rows of the instances that are still at these revisions, and give their ids.
+
+        This is the one statement of a step. The pool and result objects would double its cost, so
+        it keeps cursors of its own. It is never repeated, and its errors are the driver's.
+        """
+        if not revisions:
+            return set()
+        if self.is_sqlite:
+            return self._run(lambda c: writes.flush_unchanged(c, revisions), "write")
+        try:
+            cursor = self._cursors.pop()
+        except IndexError:
+            pooled = self.engine.raw_connection()
+            cursor = pooled.cursor()
+            pooled.detach()
+        try:
+            unchanged = {key for (key,) in cursor.execute(*writes.as_statement(revisions)).fetchall()}
+        except BaseException:
+            cursor.connection.close()
+            raise
+        self._cursors.append(cursor)
+        return unchanged
 
     def join(self, connection: Connection, work: Callable[[Connection], T]) -> T:
         """Run `work` inside the caller's transaction, which a refusal leaves as it was."""
@@ -161,6 +188,8 @@ class Database:
                 return work(connection)
 
     def close(self) -> None:
+        while self._cursors:
+            self._cursors.pop().connection.close()
         self.engine.dispose()
 
     def _is_same_file(self, connection: Connection) -> bool:
@@ -168,7 +197,7 @@ class Database:
         are_files = self.is_sqlite and all(map(os.path.isfile, paths))
         return are_files and Path(paths[0]).samefile(paths[1])
 
-    def _run(self, work: Callable[[Connection], T], kind: Kind, most_tries: int = MAX_TRIES) -> T:
+    def _run(self, work: Callable[[Connection], T], kind: Kind) -> T:
         tries = 0
         with self._translated():
             while True:
@@ -179,7 +208,7 @@ class Database:
                         result = work(connection)
                     except exc.DBAPIError as error:
                         lost_race = str(getattr(error.orig, "sqlstate", "")).startswith("40")
-                        if tries == most_tries or not (lost_race or error.connection_invalidated):
+                        if tries == MAX_TRIES or not (lost_race or error.connection_invalidated):
                             raise
                     else:
                         # A failed commit may have taken effect, so it is never repeated here.

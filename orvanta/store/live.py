@@ -11,7 +11,6 @@ from sqlalchemy import (
     func,
     select,
     true,
-    union,
     union_all,
 )
 

@@ -4,7 +4,7 @@ PostgreSQL gets one statement, however many tables and instances are touched, be
 trip costs far more than a row. A value for an alarm column is a delay from the database's now.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from sqlalchemy import (
     literal_column,
     select,
 )
+from sqlalchemy.dialects.postgresql import psycopg
 from sqlalchemy.sql.dml import UpdateBase
 
 from orvanta.store.sql import NOW, as_json, is_postgresql, records
@@ -55,35 +56,43 @@ class Writes:
         self._rows[table, *[row[name] for name in _key_columns(table)]] = "delete", row
 
     def flush(self, connection: Connection) -> None:
-        if self._rows:
-            self._send(connection, None)
+        if not self._rows:
+            return
+        if is_postgresql(connection):
+            connection.exec_driver_sql(*self.as_statement(None))
+        else:
+            for shape, rows in self._take().items():
+                renamed = [{f"new_{name}": value for name, value in row.items()} for row in rows]
+                connection.execute(_single(shape), renamed)
 
     def flush_unchanged(self, connection: Connection, revisions: Mapping[str, int]) -> set[str]:
-        """Write the rows of those instances alone that are unlocked and still at these revisions.
-
-        Gives their ids. On PostgreSQL this is one statement, and needs no transaction around it.
-        """
-        expected = [{"instance_id": key, "revision": number} for key, number in revisions.items()]
-        if is_postgresql(connection):
-            return set(self._send(connection, as_json(expected)))
-        unchanged = set(connection.scalars(_unchanged("sqlite"), {"expected": as_json(expected)}))
+        """On SQLite, write the rows of the instances that are still at these revisions."""
+        unchanged = set(connection.scalars(_unchanged("sqlite"), {"expected": _expected(revisions)}))
         self._rows = {k: v for k, v in self._rows.items() if v[1]["instance_id"] in unchanged}
         self.flush(connection)
         return unchanged
 
-    def _send(self, connection: Connection, expected: str | None) -> Sequence[str]:
+    def as_statement(self, revisions: Mapping[str, int] | None) -> tuple[str, dict[str, str]]:
+        """For PostgreSQL. With `revisions`, it writes only for the instances that are unlocked
+        and still at them, and selects their ids.
+        """
+        groups = self._take()
+        text, names = _combined(frozenset(groups), revisions is not None)
+        documents = {names[shape]: as_json(rows) for shape, rows in groups.items()}
+        if revisions is not None:
+            documents["expected"] = _expected(revisions)
+        return text, documents
+
+    def _take(self) -> dict[Shape, list[Values]]:
         groups: dict[Shape, list[Values]] = {}
         for key, (action, row) in self._rows.items():
             groups.setdefault((action, key[0], tuple(row)), []).append(row)
         self._rows = {}
-        if not is_postgresql(connection):
-            for shape, rows in groups.items():
-                renamed = [{f"new_{name}": value for name, value in row.items()} for row in rows]
-                connection.execute(_single(shape), renamed)
-            return ()
-        statement, names = _combined(frozenset(groups), is_guarded=expected is not None)
-        documents = {names[shape]: as_json(rows) for shape, rows in groups.items()}
-        return connection.execute(statement, documents | {"expected": expected}).scalars().all()
+        return groups
+
+
+def _expected(revisions: Mapping[str, int]) -> str:
+    return as_json([{"instance_id": key, "revision": n} for key, n in revisions.items()])
 
 
 def _statement(
@@ -118,7 +127,7 @@ def _unchanged(dialect: str) -> Select[Any]:
 
 
 @lru_cache(maxsize=1024)
-def _combined(shapes: frozenset[Shape], *, is_guarded: bool) -> tuple[Executable, dict[Shape, str]]:
+def _combined(shapes: frozenset[Shape], is_guarded: bool) -> tuple[str, dict[Shape, str]]:
     """The statement, and the name of the parameter that holds each shape's rows."""
     parameters = {shape: f"rows{number}" for number, shape in enumerate(shapes)}
     unchanged = select(_unchanged("postgresql").cte("unchanged").c.instance_id)
@@ -130,4 +139,5 @@ def _combined(shapes: frozenset[Shape], *, is_guarded: bool) -> tuple[Executable
         if is_guarded:
             guards = [rows.c.instance_id == any_(func.array(unchanged.scalar_subquery()))]
         parts.append(_statement(shape, {name: rows.c[name] for name in names}, *guards).cte())
-    return (unchanged if is_guarded else select(literal_column("1"))).add_cte(*parts), parameters
+    whole = (unchanged if is_guarded else select(literal_column("1"))).add_cte(*parts)
+    return str(whole.compile(dialect=psycopg.dialect())), parameters  # type: ignore[no-untyped-call]

@@ -113,14 +113,12 @@ def _serve(engine: WorkerEngine, task: Task, own: Start, taken: Sequence[Taken])
         raise
     except Exception:
         started = _start_each(engine, starts, requests)
-    plain = {
-        start.instance_id: started[start.instance_id]
-        for start in starts
-        if start.waiter is None and start.instance_id in started
-    }
-    for key, record in zip(plain, engine.instances_by_id(list(plain.values())), strict=True):
-        request = requests[key]
-        post.answer(Answer(request.id, deferred(request), "completed", to_json(record), False))
+    plain = [s.instance_id for s in starts if s.waiter is None and s.instance_id in started]
+    records = engine.instances_by_id([started[key] for key in plain])
+    post.answer([
+        Answer(requests[key].id, deferred(requests[key]), "completed", to_json(record), False)
+        for key, record in zip(plain, records, strict=True)
+    ])
     post.intake.settle(taken)
 
 
