@@ -6,6 +6,7 @@ import time
 from orvanta_executors.contract import JobFailed
 
 _TICK = 0.05
+_FOREVER = 10**9  # sockets and drivers refuse an infinite time limit
 
 
 class Deadline:
@@ -13,7 +14,7 @@ class Deadline:
 
     def __init__(self, seconds: float, stop: threading.Event | None, what: str) -> None:
         self._seconds, self._stop, self._what = seconds, stop, what
-        self._end = time.monotonic() + seconds
+        self._end = time.monotonic() + min(seconds, _FOREVER)
 
     def remaining(self) -> float:
         return self._end - time.monotonic()

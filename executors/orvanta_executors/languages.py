@@ -150,7 +150,7 @@ _ROWS = (
     _query("duckdb", "", ".duckdb.sql",
            "duckdb pytz", "duckdb pytz"),
     _query("snowflake", "", ".sf.sql .snowflake.sql",
-           "snowflake.connector", "snowflake-connector-python"),
+           "snowflake.connector", "'snowflake-connector-python<5'"),
     _query("bigquery", "bq", ".bq.sql .bigquery.sql",
            "google.cloud.bigquery", "google-cloud-bigquery"),
     _query("graphql", "gql application/graphql", ".graphql .gql",

@@ -92,7 +92,7 @@ class Process:
         end = received.find(b"\n")
         while end < 0:
             events = self._poll.poll(deadline.tick() * 1000)
-            if not events and self._guard.poll() is not None:
+            if not events and self._guard.poll() is not None and not self._poll.poll(0):
                 return None
             for fd, _ in events:
                 if fd == self._replies:

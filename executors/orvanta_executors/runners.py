@@ -29,7 +29,12 @@ if TYPE_CHECKING:
     from orvanta_executors.queries.runner import Queries
 
 _MAX_SIGNATURES = 1024
-_Key = tuple[Script, Resource | None]
+_Key = tuple[str, str, str, Resource | None]
+
+
+def _key(script: Script, resource: Resource | None) -> _Key:
+    """One text is one script, whichever tasks hold it. A file's extension may pick a dialect."""
+    return script.language, script.source, os.path.splitext(script.name)[1], resource  # noqa: PTH122
 
 
 @cache
@@ -64,7 +69,7 @@ class Runners:
         *,
         resources: Mapping[str, str] | None = None,
         cache_dir: Path | None = None,
-        max_warm: int = 32,
+        max_warm: int = 64,
         idle_seconds: float = 600,
     ) -> None:
         """`resources=None` reads them from the environment."""
@@ -141,8 +146,8 @@ class Runners:
                 language = _language(script.language)
                 found = self._resources.get(resource) if resource else None
                 if language.is_query:
-                    queries = self._query_runner()
-                    result = queries.run(language, script, arguments, found, timeout, stop)
+                    deadline = Deadline(timeout, stop, "the query")
+                    result = self._query_runner().run(language, script, arguments, found, deadline)
                 elif runner := self._warm_runner(script, found):
                     result = runner.run(arguments, Deadline(timeout, stop, "the script"))
                 else:
@@ -181,16 +186,17 @@ class Runners:
     def _warm_runner(self, script: Script, resource: Resource | None) -> Runner | None:
         while True:
             with self._lock:
-                if not (waiting := self._idle.get((script, resource))):
+                if not (waiting := self._idle.get(_key(script, resource))):
                     return None
                 self._busy.add(runner := self._take(waiting[-1]))
             if runner.is_ready():
+                runner.script = script  # its stack traces take this job's name
                 return runner
             runner.reusable = False
             self._release(runner)
 
     def _take(self, runner: Runner) -> Runner:
-        key = (runner.script, runner.resource)
+        key = _key(runner.script, runner.resource)
         del self._idle_since[runner]
         (waiting := self._idle[key]).remove(runner)
         if not waiting:
@@ -201,7 +207,7 @@ class Runners:
         now, spent = time.monotonic(), []
         with self._lock:
             if runner.reusable and runner in self._busy:
-                self._idle.setdefault((runner.script, runner.resource), []).append(runner)
+                self._idle.setdefault(_key(runner.script, runner.resource), []).append(runner)
                 self._idle_since[runner] = now
             else:
                 spent.append(runner)
@@ -247,8 +253,8 @@ def _as_failed(error: Exception) -> JobFailed:
 
 def _cleaner(runner: Runner | None, resource: Resource | None) -> Callable[[str], str]:
     def clean(text: str) -> str:
-        text = resource.redact(text) if resource else text
-        return runner.rename(text) if runner else text
+        text = runner.rename(text) if runner else text
+        return resource.redact(text) if resource else text
 
     return clean
 

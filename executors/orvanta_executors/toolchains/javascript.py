@@ -30,7 +30,7 @@ class JavaScript(Toolchain):
 
     def read_signature(self, script: Script) -> Signature | None:
         layout = javascript_syntax.layout_of_main(script.text)
-        return layout and layout.signature(self.provided)
+        return layout.signature(self.provided) if layout else None
 
     def call(self, script: Script, loaded: dict[str, Any]) -> Call:
         layout = javascript_syntax.layout_of_main(script.text)

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import symtable
 import sys
 import tomllib
 import warnings
@@ -61,7 +60,6 @@ class Python(Toolchain):
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(source)
                 compile(tree, script.name, "exec", dont_inherit=True)
-                names = symtable.symtable(source, script.name, "exec").get_identifiers()
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if "requires-python" in metadata:
                 return None  # it may be written for a later Python than this one
@@ -71,7 +69,7 @@ class Python(Toolchain):
             if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
                 if statement.name == "main":
                     return _signature(statement.args)
-            elif isinstance(statement, ast.ClassDef) and "main" not in names:
+            elif isinstance(statement, ast.ClassDef) and statement.name != "main":
                 continue
             elif _mentions_main(statement):
                 return None

@@ -17,10 +17,13 @@ local(envir = new.env(parent = baseenv()), {
 
   # An array of like scalars becomes a vector. One of length 1 is marked, and so stays an array.
   vectorise <- function(value) {
+    if (is.integer(value)) return(as.double(value)) # as a literal is: integers overflow to NA
     if (!is.list(value) || length(value) == 0) return(value)
     modes <- unique(vapply(value, mode, ""))
     if (is.null(names(value)) && length(modes) == 1 && modes %in% c("numeric", "character", "logical")) {
-      return(if (length(value) == 1) I(unlist(value)) else unlist(value))
+      items <- unlist(value)
+      if (is.integer(items)) items <- as.double(items)
+      return(if (length(items) == 1) I(items) else items)
     }
     lapply(value, vectorise)
   }

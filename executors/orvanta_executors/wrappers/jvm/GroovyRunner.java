@@ -76,7 +76,10 @@ public final class GroovyRunner extends Runner {
     @Override
     List<Declared> load(String path) throws Exception {
         twin = ownerClass.getMethod(TWIN, Map.class);
-        owner = ownerClass.getDeclaredConstructor().newInstance();
+        twin.setAccessible(true);
+        var constructor = ownerClass.getDeclaredConstructor();
+        constructor.setAccessible(true);
+        owner = constructor.newInstance();
         if (owner instanceof groovy.lang.Script script) script.run();
         for (Method method : ownerClass.getDeclaredMethods()) {
             var parameters = Arrays.asList(method.getParameters());

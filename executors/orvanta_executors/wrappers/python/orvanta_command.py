@@ -124,7 +124,8 @@ def nu(program: str, script: Path) -> tuple[dict[str, Any], Job]:
         parameter["variable"] = parameter["name"].replace("-", "_")
 
     def job(arguments: dict[str, Any]) -> Any:
-        values, words = [], []
+        values: list[Any] = []
+        words = []
         for parameter in declared:
             word = f"$orvanta_given.{len(values)}"
             if parameter["kind"] == "positional":
