@@ -9,9 +9,11 @@ import shutil
 import subprocess
 import sys
 
+from orvanta_executors.environment import find_program
 from support.programs import ROOT, extend_path, tools_prefix
 
 INSTALLERS = ("micromamba", "mamba", "conda")
+EMULATOR = ["fakesnow[server]==0.12.1", "--with", "snowflake-connector-python<5"]
 ENTRY = re.compile(r"- (?P<package>\S+) +# (?P<group>core|runtimes): (?P<program>\S+)")
 
 
@@ -24,7 +26,7 @@ def missing_packages(groups: list[str]) -> list[str]:
         entry = ENTRY.fullmatch(line)
         if not entry:
             sys.exit(f"environment.yml:{number}: expected `- PACKAGE  # core|runtimes: PROGRAM`")
-        if entry["group"] in groups and not shutil.which(entry["program"]):
+        if entry["group"] in groups and not find_program(entry["program"]):
             missing.append(entry["package"])
     return missing
 
@@ -41,8 +43,22 @@ def install(installer: str, packages: list[str]) -> bool:
     return subprocess.run(command).returncode == 0
 
 
+def install_python_parts() -> None:
+    """Install the drivers of the query languages, Ansible, and the Snowflake emulator."""
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    python = ["--python", sys.executable]
+    subprocess.run([*uv, "pip", "install", *python, "--editable", f"{ROOT}[languages]"], check=True)
+    if not find_program("fakesnow"):
+        # It pins packages that we use too, so it gets an environment of its own.
+        places = {"UV_TOOL_DIR": tools_prefix() / "uv", "UV_TOOL_BIN_DIR": tools_prefix() / "bin"}
+        command = [*uv, "tool", "install", *python, *EMULATOR]
+        subprocess.run(command, env=os.environ | places, check=True)
+
+
 def main(groups: list[str]) -> None:
     extend_path()
+    if "runtimes" in groups:
+        install_python_parts()
     packages = missing_packages(groups)
     if not packages:
         return

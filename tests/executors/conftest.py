@@ -3,7 +3,13 @@ import tempfile
 import pytest
 
 from orvanta_executors import Runners, Script
-from support.languages import require_language
+from support.languages import Backends, require_language
+
+
+@pytest.fixture(scope="session")
+def backends():
+    with Backends() as backends:
+        yield backends
 
 
 @pytest.fixture

@@ -1,0 +1,3 @@
+-- $quantity
+-- $cents = 250
+SELECT $quantity * $cents AS total

@@ -1,0 +1,3 @@
+def main [quantity: int, cents: int = 250] {
+    $quantity * $cents
+}

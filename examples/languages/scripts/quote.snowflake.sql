@@ -1,0 +1,3 @@
+-- ? quantity
+-- ? cents = 250
+SELECT CAST(? AS INT) * CAST(? AS INT) AS "total"
