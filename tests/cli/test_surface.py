@@ -146,7 +146,7 @@ def test_validate_reports_every_file_and_fails_on_any_error(offline):
     assert lines[0].startswith("error: bad.bpmn:3:")
     assert lines[-2].startswith("error: absent.bpmn")
     assert lines[-1] == "good.bpmn is valid"
-    assert offline.json("validate", bad, status=1)[0]["element_ids"] == ["t"]
+    assert offline.json("validate", bad, status=1)[0]["code"] == "unsupported_element"
 
 
 def test_validate_from_says_whether_instances_could_migrate(offline):
