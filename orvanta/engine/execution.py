@@ -14,6 +14,8 @@ from orvanta.engine.core import Core
 from orvanta.engine.watch import Watch
 from orvanta.kernel.changes import JobInput
 from orvanta.kernel.state import JobFailure
+from functools import cached_property
+from orvanta.kernel.variables import decode_index
 from orvanta.model.definition import CeleryCall, HandlerCall, ScriptCall, Work
 from orvanta.store import live
 from orvanta.values import decode
@@ -40,16 +42,22 @@ class Visible(Mapping[str, Any]):
     def __init__(self, core: Core, instance_id: str, given: JobInput) -> None:
         self._core, self._instance_id = core, instance_id
         self._small = given.variables.small | given.inputs
-        self._large = given.variables.large
+        self._variables = given.variables
+
+    @cached_property
+    def _large(self) -> dict[str, int]:
+        index, large = self._variables.index, self._variables.large
+        return decode_index(self._fetch(index)) | large if index else large
+
+    def _fetch(self, row: int) -> str:
+        key = self._instance_id, row
+        found = self._core.database.glance(lambda connection: live.large_values(connection, [key]))
+        if key not in found:
+            raise NotRunError.unrunnable("VariableGone", "a variable has left its scope")
+        return found[key]
 
     def __getitem__(self, name: str) -> Any:
-        if name in self._small:
-            return decode(self._small[name])
-        key = self._instance_id, self._large[name]
-        found = self._core.database.read(lambda connection: live.large_values(connection, [key]))
-        if key not in found:
-            raise NotRunError.unrunnable("VariableGone", f'"{name}" has left its scope')
-        return decode(found[key])
+        return decode(self._small[name] if name in self._small else self._fetch(self._large[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._small or name in self._large

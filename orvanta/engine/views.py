@@ -25,6 +25,7 @@ from orvanta.kernel.state import (
     UserWait,
     Variables,
 )
+from orvanta.kernel.variables import decode_index
 from orvanta.store import listings, live
 from orvanta.store.sql import Row
 from orvanta.values import decode
@@ -42,21 +43,20 @@ def _optional(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else moment(timestamp)
 
 
-def decoded(
-    variables: Variables, instance_id: str, large: Mapping[tuple[str, int], str]
-) -> dict[str, Any]:
-    values = {name: decode(text) for name, text in variables.small.items()}
-    return values | {name: decode(large[instance_id, row]) for name, row in variables.large.items()}
-
-
 def variables_of(
     connection: Connection, by_instance: Mapping[str, Variables]
 ) -> dict[str, dict[str, Any]]:
-    keys = [
-        (key, row) for key, variables in by_instance.items() for row in variables.large.values()
-    ]
-    large = live.large_values(connection, keys)
-    return {key: decoded(variables, key, large) for key, variables in by_instance.items()}
+    indexes = live.large_values(connection, [(k, v.index) for k, v in by_instance.items() if v.index])
+    rows = {
+        key: (decode_index(indexes[key, found.index]) if found.index else {}) | found.large
+        for key, found in by_instance.items()
+    }
+    large = live.large_values(connection, [(k, row) for k in rows for row in rows[k].values()])
+    return {
+        key: {name: decode(large[key, row]) for name, row in rows[key].items()}
+        | {name: decode(text) for name, text in found.small.items()}
+        for key, found in by_instance.items()
+    }
 
 
 def instances(connection: Connection, rows: Sequence[Row]) -> list[records.Instance]:

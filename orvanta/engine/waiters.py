@@ -85,8 +85,8 @@ def _outcome(transaction: Transaction, instance: LiveInstance) -> Any:
     if instance.status == "cancelled":
         return f"{name} was cancelled"
     variables = instance.state.scopes[ROOT].variables
-    if instance.status != "incident" and not variables.large:
-        return views.decoded(variables, instance.id, {})
+    if instance.status != "incident" and not (variables.large or variables.index):
+        return {name: decode(text) for name, text in variables.small.items()}
     transaction.flush()
     if instance.status != "incident":
         return views.variables_of(transaction.connection, {instance.id: variables})[instance.id]

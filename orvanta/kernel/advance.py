@@ -25,4 +25,4 @@ def advance(
     for trigger in triggers:
         trigger.apply(ledger)
     Driver(ledger).run(budget)
-    ledger.drop_loose_values()
+    ledger.variables.tidy()

@@ -71,7 +71,7 @@ class SetVariables(Command, frozen=True):
             scopes = {token.child or token.scope for token in failed} or scopes
         for name, value in self.variables.items():
             for scope in sorted(scopes):
-                ledger.write(scope, name, value)
+                ledger.variables.write(scope, name, value)
         self.record(ledger, None, "variables_set", names=sorted(self.variables))
 
 

@@ -33,6 +33,7 @@ from orvanta.kernel.state import (
     UserWait,
     Wait,
 )
+from orvanta.kernel.variables import rows_held_by
 from orvanta.model.definition import Body, Flow, Node
 from orvanta_executors import Failure
 
@@ -155,8 +156,8 @@ class Driver:
             raise StepError("engine_error", "an element cannot emit or terminate and then wait")
         detail: JobInput | dict[str, Raw] | None = None
         if isinstance(wait, JobWait):
-            visible = ledger.snapshot(token.scope, wait.reads)
-            token.holds = tuple(visible.large.values())
+            visible = ledger.variables.snapshot(token.scope, wait.reads)
+            token.holds = rows_held_by(visible)
             key = frame.idempotency_key
             detail = JobInput(inputs, visible, token.attempt, key, frame.business_key)
         elif isinstance(wait, UserWait):
@@ -187,7 +188,7 @@ class Driver:
         frame.has_result = bool(token.result)
         element.upload_data(frame)
         for name, value in frame.raw_outputs.items():
-            ledger.write(token.scope, name, value)
+            ledger.variables.write(token.scope, name, value)
         ledger.close_scope(token)
         ledger.record(node.id, "completed")
         token.step, token.inputs, token.outputs, token.result = "leave", None, None, NO_RESULT

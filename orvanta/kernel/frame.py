@@ -64,7 +64,7 @@ class Execution:
         return (
             self.raw_outputs.get(name)
             or self.raw_inputs.get(name)
-            or self._ledger.read(scope, name)
+            or self._ledger.variables.read(scope, name)
         )
 
     def get_data(self, name: str) -> Any:

@@ -21,9 +21,9 @@ from orvanta.kernel.state import (
     Variables,
     Wait,
 )
+from orvanta.kernel.variables import Memory
 from orvanta.model.definition import Body, Definition
 
-LARGE_VALUE_BYTES = 1024
 
 
 class Ledger:
@@ -31,6 +31,7 @@ class Ledger:
         self.state = state
         self.context = context
         self.changes = changes
+        self.variables = Memory(self)
         self.unsettled: set[int] = set()
         """Scopes whose joins, or whose end, may have come due."""
 
@@ -103,7 +104,7 @@ class Ledger:
         self.state.scopes[scope.id] = scope
         anchor.child = scope.id
         for name, value in variables.items():
-            self.store(scope, name, value)
+            self.variables.store(scope, name, value)
         for element in body.starts:
             self.add_token(element, scope.id)
         self.unsettled.add(scope.id)
@@ -127,67 +128,3 @@ class Ledger:
             scope = self.state.scopes[scope_id]
             yield scope
             scope_id = scope.parent
-
-    # Variables
-
-    def read(self, scope_id: int, name: str) -> Raw | None:
-        for scope in self.outwards(scope_id):
-            variables = scope.variables
-            if name in variables.small:
-                return variables.small[name]
-            if name in variables.large:
-                row = variables.large[name]
-                return self.changes.values.get(row) or self.context.load_value(row)
-            if self._declares(scope, name):
-                break
-        return None
-
-    def write(self, scope_id: int, name: str, value: Raw) -> None:
-        """Write to the nearest scope that holds the name, otherwise to the root."""
-        for scope in self.outwards(scope_id):
-            if scope.parent is None or name in scope.variables or self._declares(scope, name):
-                self.store(scope, name, value)
-                return
-
-    def store(self, scope: Scope, name: str, value: Raw) -> None:
-        variables = scope.variables
-        if name in variables.large:
-            self.state.loose.append(variables.large.pop(name))
-        if len(value) > LARGE_VALUE_BYTES:
-            variables.small.pop(name, None)
-            variables.large[name] = row = self.next_id()
-            self.changes.values[row] = value
-        else:
-            variables.small[name] = value
-
-    def snapshot(self, scope_id: int, names: tuple[str, ...] | None) -> Variables:
-        """The visible variables among `names`. Side rows never change, so they are not copied."""
-        seen = Variables()
-        hidden: set[str] = set()
-        for scope in self.outwards(scope_id):
-            small, large = scope.variables.small, scope.variables.large
-            for name in (*small, *large) if names is None else names:
-                if name in hidden or name in seen:
-                    continue
-                if name in small:
-                    seen.small[name] = small[name]
-                elif name in large:
-                    seen.large[name] = large[name]
-            hidden |= self._declared(scope)
-        return seen
-
-    def drop_loose_values(self) -> None:
-        state, changes = self.state, self.changes
-        if state.loose:
-            held = {row for token in state.tokens.values() for row in token.holds}
-            for row in state.loose:
-                if row not in held and changes.values.pop(row, None) is None:
-                    changes.dropped_values.append(row)
-            state.loose = [row for row in state.loose if row in held]
-
-    def _declares(self, scope: Scope, name: str) -> bool:
-        return name in self._declared(scope)
-
-    def _declared(self, scope: Scope) -> frozenset[str]:
-        body = None if scope.element is None else self.definition.nodes[scope.element].detail
-        return body.declared if isinstance(body, Body) else frozenset()

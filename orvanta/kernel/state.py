@@ -83,6 +83,8 @@ class Variables(Struct, omit_defaults=True):
 
     small: dict[str, Raw] = {}
     large: dict[str, int] = {}
+    index: int = 0
+    """The side row that names the root's older variables, which those above hide."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.small or name in self.large

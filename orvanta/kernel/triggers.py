@@ -41,7 +41,7 @@ class Begin(Struct, frozen=True):
 
     def apply(self, ledger: Ledger) -> None:
         for name, value in self.variables.items():
-            ledger.write(ROOT, name, value)
+            ledger.variables.write(ROOT, name, value)
         for element in self.elements:
             ledger.add_token(element, ROOT).result = self.payload
 

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from functools import cache
+from orvanta.store.sql import as_json, records
+from sqlalchemy import Executable
 from sqlalchemy import (
     BindParameter,
     Connection,
@@ -51,18 +54,21 @@ def status(connection: Connection, workspace: str, instance_id: str) -> str | No
     return found
 
 
+@cache
+def _values(dialect: str) -> Executable:
+    keys = records(dialect, "keys", values.c.instance_id, values.c.number)
+    same = (values.c.instance_id == keys.c.instance_id) & (values.c.number == keys.c.number)
+    return select(values.c.instance_id, values.c.number, values.c.value).select_from(keys).join(values, same)
+
+
 def large_values(
     connection: Connection, keys: Collection[tuple[str, int]]
 ) -> dict[tuple[str, int], str]:
-    found = {}
-    by_instance: dict[str, list[int]] = {}
-    for instance_id, number in keys:
-        by_instance.setdefault(instance_id, []).append(number)
-    for instance_id, numbers in by_instance.items():
-        query = select(values.c.number, values.c.value).filter_by(instance_id=instance_id)
-        for number, value in connection.execute(query.where(values.c.number.in_(numbers))):
-            found[instance_id, number] = value
-    return found
+    if not keys:
+        return {}
+    wanted = as_json([{"instance_id": key, "number": number} for key, number in keys])
+    rows = connection.execute(_values(connection.dialect.name), {"keys": wanted})
+    return {(row.instance_id, row.number): row.value for row in rows}
 
 
 def waiters_of(connection: Connection, instance_id: str) -> Sequence[Row]:
