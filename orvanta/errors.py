@@ -57,20 +57,36 @@ class JobFailedError(OrvantaError):
     """How a failed job appears in Flower."""
 
 
-class DeploymentError(OrvantaError):
+class _RefusalError(OrvantaError):
+    """Its reasons are in `args` as plain data, and are made records again from there."""
+
+    def __init__(self, message: str, reasons: Sequence[object] = ()) -> None:
+        import msgspec  # not at the top, since every Python script may import this module
+
+        super().__init__(message, msgspec.to_builtins(list(reasons)))
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class DeploymentError(_RefusalError):
     """A model was refused; `issues` holds every reason."""
 
-    def __init__(self, message: str, issues: Sequence[Issue] = ()) -> None:
-        super().__init__(message)
-        self.issues = list(issues)
+    @property
+    def issues(self) -> list[Issue]:
+        from orvanta.model.issues import Issue
+
+        return [Issue(**fields) for fields in self.args[1]]
 
 
-class MigrationError(OrvantaError):
+class MigrationError(_RefusalError):
     """A migration was refused; `reasons` holds every reason."""
 
-    def __init__(self, message: str, reasons: Sequence[MigrationReason] = ()) -> None:
-        super().__init__(message)
-        self.reasons = list(reasons)
+    @property
+    def reasons(self) -> list[MigrationReason]:
+        from orvanta.model.migration import MigrationReason
+
+        return [MigrationReason(**fields) for fields in self.args[1]]
 
 
 class BusinessError(OrvantaError):

@@ -6,6 +6,7 @@ import orvanta
 from orvanta import ConflictError, MigrationError, NotFoundError
 from support.models import (
     error_boundary,
+    flow,
     flows,
     message,
     parallel,
@@ -132,6 +133,25 @@ def test_a_new_output_binding_can_read_an_input_of_a_task_that_already_waits(box
     box.migrate(instance.id)
     done = box.complete_task(box.user_tasks()[0].id, {"tip": 5})
     assert done.result == {"amount": 2, "total": 205}
+
+
+def test_a_task_is_inserted_by_closing_the_old_flow_and_adding_a_path_beside_it(box):
+    box.deploy(review("1"))
+    instance = box.start("order")
+    closed, detour = flow("check", "end", "false"), flows("start > check > extra > end")
+    box.deploy(process("order", user("check"), user("extra"), closed, detour))
+    box.migrate(instance.id)
+    assert [t.element_id for t in box.complete_task(box.user_tasks()[0].id).tokens] == ["extra"]
+
+
+def test_a_token_moved_to_its_own_element_waits_as_the_new_version_says(box):
+    box.deploy(review("old"))
+    instance = box.start("order")
+    box.deploy(review("new"))
+    box.migrate(instance.id)
+    assert [task.name for task in box.user_tasks()] == ["old"]
+    box.move_token(instance.id, instance.tokens[0].id, "check")
+    assert [task.name for task in box.user_tasks()] == ["new"]
 
 
 def test_a_suspended_instance_migrates_and_stays_suspended(box):

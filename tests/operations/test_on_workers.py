@@ -9,10 +9,12 @@ from sqlalchemy.orm import Session
 
 from orvanta import (
     ConflictError,
+    DeploymentError,
     EntitlementError,
     InvalidArgumentError,
     MigrationError,
     NotFoundError,
+    validate,
 )
 from orvanta.engine import OPERATIONS
 from support.models import exclusive, flow, flows, message, parallel, process, script, timer, user
@@ -237,6 +239,20 @@ def test_every_operation_works_from_a_bare_celery_client(engine, call):
     assert send("delete_process", "p") is None
     assert send("prune", "PT0S") == 3
     assert set(OPERATIONS) <= used
+
+
+def test_a_refusal_reaches_a_celery_client_with_its_reasons(engine, call):
+    with pytest.raises(DeploymentError) as refusal:
+        call("deploy", "<definitions/>")
+    assert refusal.value.issues == validate("<definitions/>")
+    engine.deploy(process("p", user("a"), flows("start > a")))
+    instance = engine.start("p")
+    engine.deploy(process("p", flows("start > a")))
+    with pytest.raises(MigrationError, match=r"^instance ") as refusal:
+        call("migrate", instance.id)
+    assert [(r.code, r.element_id) for r in refusal.value.reasons] == [
+        ("element_kind_changed", "a")
+    ]
 
 
 def test_a_redelivered_command_does_nothing_twice(engine, cluster):
