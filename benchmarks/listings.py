@@ -146,7 +146,10 @@ def cases(box: Sandbox, count: int) -> Iterator[tuple[str, Callable[[], object]]
         listing = getattr(box, name)
         by_id = [] if name == "instances" else [{"instance_id": middle}]
         for given in (*filters, *by_id, {"after": middle + "-1" * len(by_id)}):
-            shown = (f"{k}={str(v)[:10]}" for k, v in given.items())
+            shown = (
+                k if isinstance(v, datetime) or middle in str(v) else f"{k}={v}"
+                for k, v in given.items()
+            )
             yield f"{name}({', '.join(shown)})", partial(listing, **given)
         yield f"{name}(), in an empty workspace", getattr(box.acting(workspace="empty"), name)
     yield "rollup()", box.rollup

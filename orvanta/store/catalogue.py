@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select, union
 
-from orvanta.kernel.state import LIVE
 from orvanta.store.sql import Row, insert_if_absent, lock_names
 from orvanta.store.tables import instances, processes, start_messages, versions, workspaces
 
@@ -117,7 +116,7 @@ def live_counts(
         query = query.filter_by(process=process)
     counts: dict[tuple[str, int], dict[str, int]] = {}
     for name, version, status, count in connection.execute(
-        query.where(instances.c.status.in_(LIVE)).group_by(*group)
+        query.where(instances.c.ended_at.is_(None)).group_by(*group)
     ):
         counts.setdefault((name, version), {})[status] = count
     return dict(sorted(counts.items()))

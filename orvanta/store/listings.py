@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, exists, select, tuple_
 
-from orvanta.store.sql import Row
+from orvanta.store.sql import Row, is_postgresql
 from orvanta.store.tables import candidates, history, incidents, jobs, user_tasks
 
 Condition = ColumnElement[bool]
@@ -24,6 +24,9 @@ def page(
     *,
     newest_first: bool = False,
 ) -> Sequence[Row]:
+    if is_postgresql(connection):
+        # A plan that was cached for a common value reads the whole table for a rare one.
+        connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
     key = tuple_(*table.primary_key)
     query = select(table).where(*conditions)
     if after is not None:

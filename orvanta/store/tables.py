@@ -131,7 +131,14 @@ instances = Table(
     _listed("orvanta_instances_list", "instance_id", "process", "version", "created_at"),
     _listed("orvanta_instances_status", "status", "instance_id", "process", "version"),
     _partial(
-        "orvanta_instances_key", "workspace", "business_key", where="business_key IS NOT NULL"
+        "orvanta_instances_key",
+        *("workspace", "business_key", "instance_id"),
+        where="business_key IS NOT NULL",
+    ),
+    _partial(
+        "orvanta_instances_pins",
+        *("workspace", "process", "version", "status"),
+        where="ended_at IS NULL",
     ),
     _partial("orvanta_instances_pass", "pass_at", where="pass_at IS NOT NULL"),
 )

@@ -90,7 +90,7 @@ def upgrade() -> None:
     op.create_index(
         "orvanta_instances_key",
         "orvanta_instances",
-        ["workspace", "business_key"],
+        ["workspace", "business_key", "instance_id"],
         unique=False,
         postgresql_where=sa.text("business_key IS NOT NULL"),
         sqlite_where=sa.text("business_key IS NOT NULL"),
@@ -102,6 +102,14 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("pass_at IS NOT NULL"),
         sqlite_where=sa.text("pass_at IS NOT NULL"),
+    )
+    op.create_index(
+        "orvanta_instances_pins",
+        "orvanta_instances",
+        ["workspace", "process", "version", "status"],
+        unique=False,
+        postgresql_where=sa.text("ended_at IS NULL"),
+        sqlite_where=sa.text("ended_at IS NULL"),
     )
     op.create_index(
         "orvanta_instances_list",
