@@ -3,13 +3,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PROVISION := PYTHONPATH=tests $(BIN)/python scripts/provision.py
 
-.PHONY: help demo test check runtimes
+.PHONY: help demo test check runtimes bench
 
 help:
 	@echo "make demo      run the example order process"
 	@echo "make test      install what the tests need, and run them (ARGS go to pytest)"
 	@echo "make check     check style, types and imports"
 	@echo "make runtimes  install every language runtime that the tests can use"
+	@echo "make bench     compare Orvanta's speed with its peers (ARGS go to benchmarks.compare)"
 
 demo: .venv/installed
 	$(BIN)/orvanta run examples/order/order.bpmn --var amount=640
@@ -27,6 +28,10 @@ check: .venv/installed-dev
 runtimes: .venv/installed-dev
 	@$(PROVISION) core runtimes
 
+bench: .venv/installed-bench
+	@$(PROVISION) core || echo "The benchmark needs only postgres and redis-server of these."
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "Orvanta needs Python 3.11 or newer, but $(PYTHON) gave: $$($(PYTHON) -V 2>&1)"; \
@@ -40,4 +45,8 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	@touch .venv/installed $@
+
+.venv/installed-bench: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[bench]'
 	@touch .venv/installed $@

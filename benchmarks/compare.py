@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,12 +12,14 @@ from statistics import median
 from typing import Any
 
 from benchmarks import chart
-from benchmarks.report import machine, number, save, table
+from benchmarks.report import machine, number, progress, save, some_of, table
 from benchmarks.systems.base import System
 from benchmarks.systems.celery_canvas import CeleryCanvas
 from benchmarks.systems.dbos_workflows import Dbos
+from benchmarks.systems.flowable_engine import Flowable
 from benchmarks.systems.kernels import OrvantaKernel, Spiff
 from benchmarks.systems.orvanta_worker import Orvanta
+from benchmarks.systems.temporal_server import Temporal
 from benchmarks.work import WORKS, Work
 from support.programs import extend_path
 from support.servers import Postgres, Redis
@@ -26,11 +28,12 @@ SYSTEMS: dict[str, list[type[System]]] = {
     "orvanta": [Orvanta, OrvantaKernel],
     "celery": [CeleryCanvas],
     "dbos": [Dbos],
+    "flowable": [Flowable],
+    "temporal": [Temporal],
     "spiff": [Spiff],
 }
 TRIAL_INSTANCES = 100
 REPEAT_SECONDS = 1.5
-SETTLE_SECONDS = 0.5
 IDLE_SECONDS = 0.05
 
 
@@ -54,8 +57,10 @@ class Entry:
     def warm_up(self) -> None:
         ways = self.system.ways(self.work)
         trials: dict[str, list[float]] = {way: [] for way in ways}
-        for way in list(ways) * max(self.system.warm_up_runs, 2 if len(ways) > 1 else 1):
-            trials[way].append(self.seconds(way, TRIAL_INSTANCES))
+        until = time.monotonic() + self.system.warm_up_seconds
+        while len(trials[ways[0]]) < 2 or time.monotonic() < until:
+            for way in ways:
+                trials[way].append(self.seconds(way, TRIAL_INSTANCES))
         self.way = min(ways, key=lambda way: min(trials[way]))
         for way, times in trials.items():
             progress(f"warm-up: {self.system.title}, {self.work.name}: {min(times):.3f} s {way}")
@@ -69,23 +74,13 @@ class Entry:
         progress(f"round {len(self.figures)}: {self.system.title}, {self.work.name}: {figure}")
 
 
-def progress(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
 def take_turn(entries: list[Entry], action: Callable[[Entry], None]) -> None:
-    system = entries[0].system
-    system.thaw()
-    try:
+    first = entries[0]
+    with first.system.running():
         # Connections and timers that lapsed while the system was frozen recover untimed.
-        entries[0].seconds(entries[0].way or system.ways(entries[0].work)[0], 4)
-        time.sleep(SETTLE_SECONDS if system.children else 0)
+        first.seconds(first.way or first.system.ways(first.work)[0], 4)
         for entry in entries:
             action(entry)
-    except BaseException:
-        progress(system.output())
-        raise
-    system.freeze()
 
 
 def compare(kinds: list[type[System]], works: list[Work], rounds: int) -> list[Entry]:
@@ -140,17 +135,6 @@ def markdown(results: dict[str, Any]) -> str:
         ]
         parts += [f"### {work['title']}", table(header, rows)]
     return "\n\n".join([*parts, "### Settings", table(["System", "Settings"], results["settings"])])
-
-
-def some_of(names: Collection[str]) -> dict[str, Any]:
-    """The keywords of an option that takes some of `names`, with commas between them."""
-
-    def parse(text: str) -> list[str]:
-        if unknown := set(text.split(",")) - set(names):
-            raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(names)}")
-        return [name for name in names if name in text.split(",")]
-
-    return {"type": parse, "default": list(names), "metavar": ",".join(names)}
 
 
 def main() -> None:

@@ -1,16 +1,33 @@
-"""Markdown tables, and a description of the machine."""
+"""What the benchmark commands share: options, progress, tables and the machine's description."""
 
+import argparse
 import json
 import platform
 import re
 import subprocess
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from benchmarks.systems.base import CORES
+
+
+def some_of(names: Collection[str]) -> dict[str, Any]:
+    """The keywords of an option that takes some of `names`, with commas between them."""
+
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(names):
+            raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(names)}")
+        return [name for name in names if name in text.split(",")]
+
+    return {"type": parse, "default": list(names), "metavar": ",".join(names)}
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def machine() -> str:

@@ -39,33 +39,28 @@ class Work:
 THROUGHPUT = Work("throughput", "1,000 instances of 10 sequential tasks", 10, 1000)
 LATENCY = Work("latency", "One instance of 40 sequential tasks", 40, repeats=5)
 FANOUT = Work("fanout", "One instance with 200 parallel branches", 200, is_parallel=True, repeats=3)
-KERNEL = Work("kernel", "The kernel alone, on a model of 100 elements", 100, 20, repeats=5)
+KERNEL = Work("kernel", "The kernel alone, on a model of 100 elements", 100, 20, repeats=3)
 WORKS = {work.name: work for work in (THROUGHPUT, LATENCY, FANOUT, KERNEL)}
 
 
-def model(work: Work, step: Callable[[str, str], models.Part], **join: str) -> str:
-    """`step` makes a task from its id and the variable that takes its result."""
+def model(work: Work, step: Callable[[str, str], models.Part], **own: models.Part) -> str:
+    """`step` makes a task from its id and its result's variable. `own` replaces `join` or `end`."""
     ids = [f"step{number}" for number in range(work.steps)]
     if work.is_parallel:
-        parts = [models.parallel("split"), models.parallel("join", **join)]
-        parts += [step(id, id) for id in ids]
+        own = {id: models.parallel(id) for id in ("split", "join")} | own
         paths = ["start > split", *(f"split > {id} > join" for id in ids), "join > end"]
     else:
-        parts = [step(id, "n") for id in ids]
         paths = [" > ".join(["start", *ids, "end"])]
-    return models.process(work.name, parts, models.flows(*paths), isExecutable="true")
+    steps = [step(id, id if work.is_parallel else "n") for id in ids]
+    return models.process(work.name, steps, *own.values(), models.flows(*paths))
 
 
-def kernel_model(blocks: int = 7, branches: int = 2, length: int = 6) -> str:
-    """A start, an end, and blocks of a split, branches of plain tasks and a join."""
-    gateways, paths, last = [], [], "start"
-    for block in range(blocks):
-        split, join = f"split{block}", f"join{block}"
-        gateways += [models.parallel(split), models.parallel(join)]
-        paths.append(f"{last} > {split}")
-        for branch in range(branches):
-            tasks = (f"task{block}_{branch}_{number}" for number in range(length))
-            paths.append(" > ".join([split, *tasks, join]))
-        last = join
-    flows = models.flows(*paths, f"{last} > end")
-    return models.process(KERNEL.name, gateways, flows, isExecutable="true")
+def kernel_model() -> str:
+    """A start, a split, 8 branches of 12 plain tasks, a join and an end.
+
+    One split is the shape kindest to SpiffWorkflow, whose cost multiplies with each further one.
+    """
+    branches = [" > ".join(f"task{branch}_{n}" for n in range(12)) for branch in range(8)]
+    paths = ["start > split", *(f"split > {tasks} > join" for tasks in branches), "join > end"]
+    gateways = [models.parallel("split"), models.parallel("join")]
+    return models.process(KERNEL.name, gateways, models.flows(*paths), isExecutable="true")

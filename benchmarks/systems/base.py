@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +15,22 @@ import psutil
 import psycopg
 
 from benchmarks.work import Work
-from support.programs import ROOT
+from support.programs import ROOT, tools_prefix
 from support.servers import Postgres, Redis
 
 CORES = os.cpu_count() or 1
+SETTLE_SECONDS = 0.5
 TIMEOUT_SECONDS = 300
+DOWNLOADS = tools_prefix().with_name("bench")
 
 Timed = tuple[float, list[Any]]
 """The seconds from the first start to the last result, and each instance's result."""
+
+
+def find_program(*names: str) -> str:
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    raise SystemExit(f"This peer needs {' or '.join(names)}. Leave it out with --only.")
 
 
 class System:
@@ -29,7 +39,8 @@ class System:
     works: Sequence[str] = ("throughput", "latency", "fanout")
     most_instances = 1000
     """A slow system runs fewer instances, which a rate allows."""
-    warm_up_runs = 1
+    warm_up_seconds = 0
+    """For each kind of work; however short, each way runs twice."""
 
     def __init__(self, postgres: Postgres, redis: Redis) -> None:
         self.postgres, self.redis = postgres, redis
@@ -102,8 +113,16 @@ class System:
                 connection.execute("VACUUM ANALYZE")
                 connection.execute("CHECKPOINT")
 
-    def thaw(self) -> None:
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Self]:
         self._each(psutil.Process.resume)
+        time.sleep(SETTLE_SECONDS if self.children else 0)
+        try:
+            yield self
+        except Exception as error:
+            error.add_note(f"The output of {self.title}:\n{self.output()}")
+            raise
+        self.freeze()
 
     def _kill(self) -> None:
         self._each(psutil.Process.kill)

@@ -12,6 +12,7 @@ from celery.result import AsyncResult
 from benchmarks.systems.base import CORES, TIMEOUT_SECONDS, System, Timed
 from benchmarks.work import INCREMENT, WORKS, Work, model
 from support.models import Part, script
+from support.servers import Postgres, Redis
 
 
 def increment(id: str, variable: str) -> Part:
@@ -20,11 +21,13 @@ def increment(id: str, variable: str) -> Part:
 
 class Orvanta(System):
     title = "Orvanta"
-    broker_database = 0
+
+    def __init__(self, postgres: Postgres, redis: Redis, broker_database: int = 0) -> None:
+        super().__init__(postgres, redis)
+        self.broker_url = f"{redis.url.rpartition('/')[0]}/{broker_database}"
 
     def start(self) -> None:
         self.database_url = self.postgres.create_database()
-        self.broker_url = f"{self.redis.url.rpartition('/')[0]}/{self.broker_database}"
         self.client = Celery(broker=self.broker_url, backend=self.broker_url, set_as_current=False)
         self.spawn(
             *(sys.executable, "-m", "celery", "-A", "orvanta", "worker"),
