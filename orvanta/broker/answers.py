@@ -2,18 +2,17 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from celery import Celery, signature, states
 from celery.app.task import Context
+from celery.backends.redis import RedisBackend
 from celery.exceptions import QueueNotFound, TaskRevokedError
 from celery.utils.saferepr import saferepr
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
-from collections.abc import Sequence
-from celery.backends.redis import RedisBackend
 from orvanta.broker import events
 from orvanta.broker.foreign import TO_ORVANTA
 from orvanta.errors import IncidentError, InstanceCancelledError
@@ -112,8 +111,13 @@ def store_plain(app: Celery, answers: Sequence[Answer]) -> dict[str, events.Even
         return {}
     with backend.client.pipeline(transaction=False) as pipeline:
         for answer in plain:
-            meta = backend._get_result_meta(answer.value, states.SUCCESS, None, Context(answer.request))
-            key, stored = backend.get_key_for_task(answer.task_id), backend.encode(meta | {"task_id": answer.task_id})
+            meta = backend._get_result_meta(
+                answer.value, states.SUCCESS, None, Context(answer.request)
+            )
+            key, stored = (
+                backend.get_key_for_task(answer.task_id),
+                backend.encode(meta | {"task_id": answer.task_id}),
+            )
             pipeline.set(key, stored, ex=backend.expires or None).publish(key, stored)
         pipeline.execute()
     return {answer.task_id: _succeeded(answer) for answer in plain}

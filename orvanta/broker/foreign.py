@@ -55,7 +55,9 @@ def forward(own: Celery, theirs: Celery, task: ForeignTask) -> None:
     if share_broker(own, theirs):
         back = TO_ORVANTA | {"ignore_result": True}
         for kind, name in ("link", TASK_RETURNED), ("link_error", TASK_FAILED):
-            options[kind] = signature(name, (task.job_id, task.database_id), options=back, app=theirs)
+            options[kind] = signature(
+                name, (task.job_id, task.database_id), options=back, app=theirs
+            )
     elif not _keeps_results(theirs):
         raise ConfigurationError(
             "ORVANTA_CELERY_APP has another broker and no result backend, "

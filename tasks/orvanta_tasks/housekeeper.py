@@ -12,6 +12,7 @@ from functools import partial
 
 from celery.utils.nodenames import node_format
 
+from orvanta.broker.abandoned import Abandoned
 from orvanta.engine.housekeeping import Chore
 from orvanta.engine.jobs import patiently
 from orvanta.errors import DatabaseUnavailableError
@@ -69,8 +70,9 @@ def main(hostname: str, level: str, logfile: str, mode: str) -> None:
         housekeeper.after_crash()
     stand_in = Chore(StandIn().serve_if_stuck, 0.2)
     restore = partial(dispatcher().intake.restore, ENGINE_QUEUE, settings().lease_seconds)
+    abandoned = Chore(Abandoned(app, settings().lease_seconds).restore, 2.0)
     threading.Thread(target=_obey_revocations, daemon=True).start()
-    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0), stand_in):
+    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0), abandoned, stand_in):
         threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
     while os.getppid() == parent:
         pause = _attempt(housekeeper.tick)

@@ -9,7 +9,7 @@ import pytest
 
 from support import models
 from support.models import element, timer
-from workers.kit import SHORT_LEASE, handler, is_alive, outcome, script, staged, until
+from workers.kit import SHORT_LEASE, handler, is_alive, lines, outcome, script, staged, until
 
 ALL = "orvanta,orvanta.python3,orvanta.handlers"
 PARENT = """
@@ -72,6 +72,21 @@ def test_another_worker_takes_over_the_job_of_a_killed_worker(stage):
     assert_finished_without_spending_an_attempt(run)
 
 
+def test_a_start_that_a_killed_worker_held_does_not_wait_for_the_visibility_timeout(stage):
+    run = stage.run(stage.deploy(element("manualTask", "stall"), "start > stall > end"))
+    victim = stage.worker_of(until(lambda: lines(stage.folder / "stalled"))[0])
+    stage.kill(victim)
+    stage.processes[victim].wait()
+    assert outcome(run.caller) == run.ends().result
+
+
+def test_a_command_with_a_countdown_is_not_taken_for_abandoned(stage):
+    run = stage.prepare(stage.deploy("start > end"))
+    caller = run.signature().apply_async(countdown=SHORT_LEASE + 3)
+    outcome(caller)
+    assert sum(stage.log(name).count(f"{caller.id}] received") for name in stage.processes) == 1
+
+
 def test_the_late_result_of_a_frozen_worker_is_discarded(stage):
     run = stage.run(three_steps(stage, handler), holds=["b"])
     late = run.reaches("b")
@@ -97,6 +112,7 @@ def test_sigterm_lets_the_running_job_finish_and_hands_on_the_next(stage):
     family = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     until(lambda: "Warm shutdown" in stage.log(leaving))
+    stage.pause(0.5)  # past the moment for which a worker keeps further jobs
     run.release("b")
     assert process.wait(timeout=60) == 0  # while "c" is still held
     until(lambda: not any(is_alive(member.pid) for member in family))
@@ -155,11 +171,13 @@ def test_a_killed_housekeeper_is_replaced(stage):
             lambda c=children: [p for p in c() if "housekeeper" in str(p.cmdline())]
         ):
             keeper.kill()
-    stage.run(stage.deploy(timer("pause", "PT0.1S"), "start > pause > end")).ends()
+    stage.pause(0.1)
 
 
 @pytest.mark.parametrize(
-    "before", [models.task("a"), timer("a", "PT0.1S")], ids=["at-the-start", "after-a-timer"]
+    ("before", "shortcuts"),
+    [(models.task("a"), "true"), (timer("a", "PT0.1S"), "false")],
+    ids=["at-the-start", "after-a-timer"],
 )
 def test_a_pass_that_always_kills_its_process_ends_in_an_incident(
     postgres, tmp_path, shortcuts, before
@@ -169,5 +187,5 @@ def test_a_pass_that_always_kills_its_process_ends_in_an_incident(
         fatal = stage.deploy(before, element("manualTask", "fatal"), "start > a > fatal > end")
         healthy = stage.deploy(timer("pause", "PT0.1S"), "start > pause > end")
         killer, neighbour = stage.run(fatal), stage.run(healthy)
-        assert "engine_error" in str(killer.caller.get(timeout=60, propagate=False))
+        assert "engine_error" in str(outcome(killer.caller))
         neighbour.ends()

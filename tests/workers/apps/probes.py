@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import signal
+import time
 from functools import cache
 from pathlib import Path
 
@@ -50,14 +51,19 @@ def note_signal(signal, **_):
         _append("signals", {"signal": signal.name, "task_id": current_task.request.id})
 
 
-class Fatal:
-    """Takes the place of manual tasks, and kills the process that runs the pass."""
+class Faulty:
+    """Takes the place of manual tasks, to kill the process that runs the pass, or stall it once."""
 
     def execute(self, environment):
-        os.kill(os.getpid(), signal.SIGKILL)
+        if environment.node.id == "fatal":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if not Path("stalled").exists():
+            _append("stalled", os.getpid())
+            time.sleep(600)
+        return environment.node.outgoing
 
 
-orvanta.extend(elements={"manualTask": Fatal()})
+orvanta.extend(elements={"manualTask": Faulty()})
 
 _put, _published = Channel._put, itertools.count(1)
 
