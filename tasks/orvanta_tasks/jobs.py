@@ -3,6 +3,7 @@
 from typing import Any
 
 from celery import Celery, Task
+from celery.exceptions import Ignore
 
 from orvanta.broker.app import PASS_TASK, TASK_FAILED, TASK_RETURNED, job_task
 from orvanta.broker.dispatcher import DATABASE_HEADER, ELEMENT_HEADER
@@ -12,13 +13,14 @@ from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE, language_queue
 from orvanta_executors import LANGUAGES
 from orvanta_tasks.commands import DURABLE
 from orvanta_tasks.runtime import engine_for, settings, take_backlog
-from orvanta_tasks.slot import LEFT, TaskSlot, failure_of
+from orvanta_tasks.slot import LEFT, SlotRequest, TaskSlot, failure_of
 
 # Acknowledged early and with no result: leases and housekeeping, not the broker, recover these.
 RECOVERED_FROM_SQL: dict[str, Any] = {
     "bind": True,
     "shared": False,
     "ignore_result": True,
+    "Request": SlotRequest,
     "throws": (JobFailedError,),
 }
 
@@ -41,6 +43,8 @@ def run_job(task: Task, job_id: str, database_id: str) -> str:
     if settings().shortcuts:
         slot = TaskSlot(task, is_working=True)
         engine.run_jobs(slot, {job_id: task.request.id} | _short_backlog(engine, task, database_id))
+        if slot.was_stopped:
+            raise Ignore
         ending = slot.own_ending
     else:
         ending = engine.run_job(job_id, task.request.hostname)

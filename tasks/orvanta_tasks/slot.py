@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Callable, Collection
+from signal import SIGTERM
+from typing import Any
 
-from celery import Task, signals, states
+from celery import Task, platforms, signals, states
 from celery._state import _task_stack
+from celery.worker.request import Request
 
 from orvanta.broker import events
 from orvanta.broker.app import job_task
@@ -13,8 +16,8 @@ from orvanta.engine.held import Ending, Held
 from orvanta.engine.ids import row_id
 from orvanta.errors import JobFailedError
 from orvanta.kernel.failures import describe
-from orvanta.outbox import HANDLER_QUEUE
-from orvanta_tasks.runtime import app, dispatcher
+from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE
+from orvanta_tasks.runtime import app, dispatcher, settings
 
 LEFT = "left to another task"
 
@@ -32,6 +35,15 @@ def _last_event(task_id: str, ending: Ending | None, seconds: float) -> events.E
     return events.succeeded(task_id, "'completed'", seconds)
 
 
+class SlotRequest(Request):
+    """For a task whose process may be running the jobs of other instances."""
+
+    def terminate(self, pool: Any, signal: int | str | None = None) -> None:
+        # The job that was meant is stopped through its lease. A harsher signal still kills.
+        if not settings().shortcuts or platforms.signals.signum(signal or SIGTERM) != SIGTERM:
+            super().terminate(pool, signal)
+
+
 class TaskSlot:
     def __init__(self, task: Task, *, is_working: bool) -> None:
         """`is_working` is whether the task has a job of its own, or an answer still to come."""
@@ -39,6 +51,8 @@ class TaskSlot:
         self.worker: str = task.request.hostname
         self.queues: Collection[str] = app.amqp.queues.consume_from
         self.own_ending: Ending | None = None
+        self.was_stopped = False
+        """Whether the task's own job was cancelled or terminated while it ran."""
         self._is_working = is_working
         self._began = time.monotonic()
         self._events = dispatcher().events
@@ -48,6 +62,9 @@ class TaskSlot:
         if row.task_id == self.task_id:
             self.own_ending = perform()
             self._is_working = self.own_ending is None
+            if self.own_ending is None and row.queue != ENGINE_QUEUE:
+                self.was_stopped = True
+                self._events.add(self.worker, events.revoked(self.task_id))
             return self.own_ending
         job_id, began = row_id(row.instance_id, row.number), time.monotonic()
         name = job_name(row.queue, row.process, row.element_id)

@@ -20,7 +20,7 @@ from orvanta.outbox import ENGINE_QUEUE, Answer
 from orvanta.records import to_json
 from orvanta_tasks.commands import DURABLE, checked
 from orvanta_tasks.runtime import dispatcher, engine_for, settings, take_backlog
-from orvanta_tasks.slot import TaskSlot
+from orvanta_tasks.slot import SlotRequest, TaskSlot
 
 START, RUN = "orvanta.start", "orvanta.run"
 # A start may overtake the engine's own messages, but not another command, such as a deploy.
@@ -140,4 +140,4 @@ def _start_each(
 
 def register(app: Celery) -> None:
     for name in (START, RUN):
-        app.task(name=name, **DURABLE)(start)
+        app.task(name=name, Request=SlotRequest, **DURABLE)(start)

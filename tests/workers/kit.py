@@ -106,7 +106,8 @@ class Run:
 class Stage(Cluster):
     def __init__(self, database_url, broker_url, folder, **settings):
         super().__init__(database_url, broker_url, folder, imports="probes", **settings)
-        self.environment["PYTHONPATH"] = str(APPS)
+        inherited = str(APPS), os.environ.get("PYTHONPATH")
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, inherited))
         self.environment["SHOP_BROKER"] = self.environment["SHOP_BACKEND"] = broker_url
 
     def workers(self, concurrency=2, **queues):
@@ -137,6 +138,10 @@ class Stage(Cluster):
         run = self.prepare(process, **variables)
         self.engine.start(**run.arguments)
         return run
+
+    def pause(self, seconds):
+        """Wait for a timer, which also shows that housekeeping has run for that long."""
+        self.start(self.deploy(models.timer("t", f"PT{seconds}S"), "start > t > end")).ends()
 
     def worker_of(self, pid):
         """The name of the worker that the process belongs to."""

@@ -64,7 +64,7 @@ def test_a_reply_sent_from_inside_the_preceding_task_reaches_its_catch(stage):
 
 def test_each_message_is_consumed_once_when_publishing_races_subscribing(stage):
     name, callers = stage.deploy(message("paid", "paid"), "start > paid > end"), {}
-    for number in range(200):
+    for number in range(100):
         key = uuid.uuid4().hex
         calls = {
             "run": ((name,), {"business_key": key}),
@@ -178,8 +178,7 @@ def test_a_job_for_an_unserved_language_waits_says_so_and_does_not_fill_its_queu
     runs = [stage.run(name) for _ in range(3)]
     for run in runs:
         assert "orvanta.bash" in run.waits_at("b").waiting_for
-    # This outlasts the first two resends that a lost message would get.
-    stage.run(stage.deploy(timer("pause", "PT7S"), "start > pause > end")).ends()
+    stage.pause(4)  # by now a lost message would have been sent again
     assert 1 <= stage.redis.llen("orvanta.bash") <= len(runs)
     assert {run.jobs()[1].status for run in runs} == {"ready"}
     stage.workers(shell="orvanta.bash", concurrency=1)

@@ -144,6 +144,23 @@ def test_terminating_a_finished_task_changes_nothing(stage):
     assert [mark["step"] for mark in run.marks()] == ["a", "b"]
 
 
+def test_terminating_runs_under_backlog_disturbs_no_other_instances_job(stage):
+    name = stage.deploy(script("a"), user("check"), "start > a > check > end")
+    runs = [stage.prepare(name, holds=["a"] * (number == 25)) for number in range(30)]
+    callers = [run.signature().delay() for run in runs]
+    slow, _ = runs.pop(25), callers.pop(25)
+    pid = slow.reaches("a")
+    for run in runs:
+        run.waits_at("check")
+    stage.client.control.terminate([caller.id for caller in callers])
+    stage.client.control.terminate([run.jobs()[0].task_id for run in runs])
+    for run in runs:
+        run.ends("cancelled")
+    slow.release("a")
+    slow.waits_at("check")
+    assert slow.marks() == [{"step": "a", "pid": pid}]
+
+
 def test_flower_listens_on_loopback_only(stage):
     sockets = psutil.Process(stage.processes["flower"].pid).net_connections()
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

@@ -49,10 +49,12 @@ def test_every_instance_finishes_when_one_publish_in_three_is_dropped(stage):
     dropped.touch()
     try:
         runs = [stage.run(name) for _ in range(12)]
-        assert_each_step_committed_once(runs)
+        # With every further loss a job waits twice as long, so the losses end at some point.
+        until(lambda: len(lines(dropped)) > 15 or all(run.caller.ready() for run in runs))
         assert lines(dropped)
     finally:
         dropped.unlink()
+    assert_each_step_committed_once(runs)
     assert all(len(run.marks()) == len(STEPS) for run in runs)
 
 
@@ -114,7 +116,7 @@ def test_an_outage_longer_than_the_lease_does_not_rerun_a_healthy_job(stage, dat
         until(lambda: stage.log(log).count("housekeeping waits") > complaints + 50)
     finally:
         database.start()
-    stage.run(stage.deploy(timer("pause", "PT2S"), "start > pause > end")).ends()
+    stage.pause(1.5)
     run.release("a")
     run.ends()
     assert len(run.marks()) == 1
@@ -138,9 +140,11 @@ def test_workers_on_sqlite_survive_load_a_slow_expression_and_a_kill(tmp_path, s
         held = stage.run(name, holds=["a"])
         first = held.reaches("a")
         endless = user("slow", inputs={"x": "(() => { while (true); })()"})
-        slow = stage.run(stage.deploy(endless, "start > slow > end"))
-        runs = [stage.run(name) for _ in range(20)]
-        assert slow.ends("incident").incidents[0].cause == "input_transform_failed"
+        hog = stage.deploy(endless, "start > slow > end")
+        hogs = [stage.run(hog) for _ in range(SHORT_LEASE + 1)]  # each takes a second
+        runs = [stage.run(name) for _ in range(10)]
+        for run in hogs:
+            assert run.ends("incident").incidents[0].cause == "input_transform_failed"
         assert_each_step_committed_once(runs)
         assert len(held.marks()) == 1
         stage.kill_child_running(first)

@@ -5,7 +5,7 @@ import json
 import pytest
 from celery import chain, chord
 
-from support.models import element, error_boundary, timer
+from support.models import element, error_boundary
 from workers.kit import SHORT_LEASE, lines, outcome, staged, until
 
 ROUTED = {
@@ -97,7 +97,7 @@ def test_a_task_that_the_users_worker_does_not_know_is_an_incident(stage):
 def test_a_slow_task_is_never_resent_and_a_lost_link_is_made_good_from_the_backend(stage):
     run = held(stage, loses_links=True)
     pid = run.reaches("a")
-    stage.run(stage.deploy(timer("pause", f"PT{SHORT_LEASE * 2}S"), "start > pause > end")).ends()
+    stage.pause(SHORT_LEASE * 2)
     assert "Celery task" in run.waits_at("a").waiting_for
     run.release("a")
     assert outcome(run.caller)["a"] == {"a": pid}

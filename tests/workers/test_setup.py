@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from celery import Celery, chain
 from sqlalchemy import create_engine, inspect
 
 from support import models
@@ -114,3 +115,16 @@ def test_other_pools_run_processes_too(stage, pool):
     stage.worker("one", "--pool", pool)
     name = stage.deploy(script("a"), models.timer("pause", "PT0.1S"), "start > a > pause > end")
     assert all("a" in outcome(run.caller) for run in [stage.run(name) for _ in range(10)])
+
+
+def test_results_may_live_in_the_database(postgres, tmp_path):
+    with staged(postgres, tmp_path) as stage:
+        backend = stage.database_url.replace("postgresql:", "db+postgresql+psycopg:")
+        stage.worker("one", ORVANTA_RESULT_BACKEND=backend)
+        client = Celery(broker=stage.broker_url, backend=backend, set_as_current=False)
+        name = stage.deploy(
+            models.script("a", "def main(n): return {'n': n + 1}"), "start > a > end"
+        )
+        links = [client.signature("orvanta.run", (name,), queue="orvanta") for _ in range(3)]
+        assert outcome(chain(links).delay({"n": 0})) == {"n": 3}
+        assert not stage.redis.keys("celery-task*")
