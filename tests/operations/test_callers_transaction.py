@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from sqlalchemy import create_engine, func, select
+from sqlalchemy import create_engine, event, func, select
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from orvanta import ConfigurationError, ConflictError, InvalidArgumentError, NotFoundError
@@ -82,7 +82,7 @@ def test_work_in_a_savepoint_that_rolls_back_is_never_announced(box, sql, orders
         dropped = box.start("order", connection=connection)
         savepoint.rollback()
     box.advance()
-    assert {event.instance_id for event in heard} == {i.id for i in box.instances()} == {kept.id}
+    assert {told.instance_id for told in heard} == {i.id for i in box.instances()} == {kept.id}
     assert kept.id in caplog.text
     assert dropped.id not in caplog.text
 
@@ -151,4 +151,20 @@ def test_the_first_use_of_a_database_may_be_inside_a_transaction(database_url):
             connection.execute(Order.__table__.insert())
             box.message("paid", correlation_key="k", connection=connection)
         assert len(box.buffered_messages()) == 1
+    engine.dispose()
+
+
+def test_a_sqlite_engine_that_opens_its_own_transactions_is_joined(tmp_path):
+    """SQLAlchemy's manual recommends this set-up, whose driver looks as if it autocommits."""
+    url = f"sqlite:///{tmp_path / 'shop.db'}"
+    engine = create_engine(url, connect_args={"isolation_level": None})
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    with Sandbox(database_url=url) as box:
+        box.deploy(MODEL)
+        with engine.connect() as connection:
+            box.start("order", connection=connection)
+            connection.rollback()
+            kept = box.start("order", connection=connection)
+            connection.commit()
+        assert [instance.id for instance in box.instances()] == [kept.id]
     engine.dispose()
