@@ -4,6 +4,7 @@ import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from support import models
@@ -218,3 +219,70 @@ def test_handlers_see_celerys_task_signals_under_their_own_task_ids(stage):
             for ending in ("task_success", "task_success", "task_failure")
         ]
     log.unlink()
+
+
+def test_only_the_shortcuts_let_a_job_skip_the_broker(stage, shortcuts):
+    name = stage.deploy(*map(script, "abc"), "start > a > b > c > end")
+    assert all("c" in outcome(run.caller) for run in [stage.run(name) for _ in range(20)])
+    log = stage.log("one") + stage.log("two")
+    crossed = {f"[{job.task_id}] received" in log for job in stage.engine.jobs(process=name)}
+    assert (False in crossed) == (shortcuts == "true")
+
+
+def test_a_message_sent_twenty_times_under_one_idempotency_key_satisfies_one_catch(stage):
+    parts = message("first", "hook"), message("second", "hook"), "start > first > second > end"
+    run = stage.run(stage.deploy(*parts))
+    run.waits_at("first")
+    address = {"correlation_key": run.key, "idempotency_key": "event-1"}
+    answers = [
+        outcome(sent) for sent in [stage.call("message", "hook", **address) for _ in range(20)]
+    ]
+    assert sorted(answer["status"] for answer in answers) == ["delivered", *["duplicate"] * 19]
+    assert [token.element_id for token in run.instance().tokens] == ["second"]
+
+
+def test_an_outcome_that_no_token_awaits_any_more_is_dropped(stage):
+    run = stage.run(
+        stage.deploy(handler("a"), user("check"), "start > a > check > end"), holds=["a"]
+    )
+    run.reaches("a")
+    stage.engine.move_token(run.id, run.waits_at("a").id, "check")
+    run.release("a")
+    stage.pause(0.5)
+    assert "a" not in run.instance().variables
+    assert [job.status for job in run.jobs()] == ["cancelled"]
+    assert len(stage.engine.user_tasks(instance_id=run.id)) == 1
+
+
+def test_an_instance_that_is_suspended_in_mid_job_starts_no_further_job(stage):
+    run = stage.run(stage.deploy(script("a"), script("b"), "start > a > b > end"), holds=["a"])
+    run.reaches("a")
+    stage.engine.suspend(run.id)
+    run.release("a")
+    until(lambda: run.jobs()[0].status == "completed")
+    stage.pause(0.5)
+    assert (run.instance().status, run.marks("b")) == ("suspended", [])
+    stage.engine.resume(run.id)
+    assert "b" in outcome(run.caller)
+
+
+def test_across_a_migration_a_running_job_keeps_its_script_and_the_next_takes_the_new(stage):
+    name = stage.deploy(script("a"), script("b"), "start > a > b > end")
+    run = stage.run(name, holds=["a"])
+    pid = run.reaches("a")
+    renewed = [models.script(id, f"def main(): return {{'{id}': 'new'}}") for id in "ab"]
+    stage.engine.deploy(models.process(name, *renewed, models.flows("start > a > b > end")))
+    stage.engine.migrate(run.id)
+    run.release("a")
+    result = outcome(run.caller)
+    assert (result["a"], result["b"], run.instance().version) == (pid, "new", 2)
+
+
+def test_a_stranded_instance_is_repaired_and_the_repair_is_a_resolved_incident(stage):
+    run = stage.run(stage.deploy(timer("pause", "PT1H"), "start > pause > end"))
+    due = run.waits_at("pause").due_at
+    with psycopg.connect(stage.database_url) as connection:
+        connection.execute("DELETE FROM orvanta_timers WHERE instance_id = %s", [run.id])
+    [incident] = until(lambda: stage.engine.incidents(instance_id=run.id, status=None))
+    assert (incident.cause, incident.status) == ("stranded", "resolved")
+    assert run.waits_at("pause").due_at == due
