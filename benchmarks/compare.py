@@ -151,8 +151,8 @@ def main() -> None:
     extend_path()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Frozen processes must be ended.
 
-    works = [WORKS[name] for name in options.work]
-    works = [replace(w, instances=min(w.instances, options.instances)) for w in works]
+    sized = WORKS | {"throughput": replace(WORKS["throughput"], instances=options.instances)}
+    works = [sized[name] for name in options.work]
     kinds = [kind for name in options.only for kind in SYSTEMS[name]]
     entries = compare(kinds, works, options.rounds)
     results = {

@@ -159,8 +159,10 @@ class Growth:
 
 def command(folder: str, *arguments: str) -> tuple[float, str]:
     program, began = Path(sys.executable).with_name("orvanta"), time.perf_counter()
-    output = subprocess.check_output([program, *arguments], cwd=folder, text=True)
-    return time.perf_counter() - began, output
+    ended = subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True)
+    if ended.returncode:
+        sys.exit(f"orvanta {arguments[0]} failed:\n{ended.stderr}")
+    return time.perf_counter() - began, ended.stdout
 
 
 def cpu_seconds(roots: Iterable[subprocess.Popen[str]]) -> list[float]:

@@ -36,7 +36,7 @@ class Work:
         return [n + self.steps for n in range(self.instances)]
 
 
-THROUGHPUT = Work("throughput", "1,000 instances of 10 sequential tasks", 10, 1000)
+THROUGHPUT = Work("throughput", "Many instances of 10 sequential tasks", 10, 1000)
 LATENCY = Work("latency", "One instance of 40 sequential tasks", 40, repeats=5)
 FANOUT = Work("fanout", "One instance with 200 parallel branches", 200, is_parallel=True, repeats=3)
 KERNEL = Work("kernel", "The kernel alone, on a model of 100 elements", 100, 20, repeats=3)

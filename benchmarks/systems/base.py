@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -37,7 +38,7 @@ class System:
     title: str
     settings: str
     works: Sequence[str] = ("throughput", "latency", "fanout")
-    most_instances = 1000
+    most_instances = sys.maxsize
     """A slow system runs fewer instances, which a rate allows."""
     warm_up_seconds = 0
     """For each kind of work; however short, each way runs twice."""

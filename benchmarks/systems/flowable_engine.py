@@ -50,7 +50,8 @@ def fetch_jars() -> Path:
 
 class Flowable(System):
     title = "Flowable"
-    warm_up_seconds = 15
+    most_instances = 400
+    warm_up_seconds = 20
 
     def start(self) -> None:
         jars, java = fetch_jars(), find_program("java")
