@@ -55,18 +55,19 @@ def run(
     from orvanta.stack.member import Member
 
     variables, settings = options.variables(var, var_file), Settings.load()
+    _leave_in_order_on_signals()
+    # The stack starts first, so that its imports run side by side with this command's.
+    is_needed = settings.is_embedded and model.exists()
+    stack = call.cleanup.enter_context(Member(settings)) if is_needed else None
     load_extensions()
-    if has_errors(issues := orvanta.validate(model)):  # before a stack is made for nothing
+    if has_errors(issues := orvanta.validate(model)):
         describe.issues(issues, stderr=True)
         raise Exit(1)
-    _leave_in_order_on_signals()
-    # The stack starts here, so that its imports and the engine's run side by side.
-    stack = call.cleanup.enter_context(Member(settings)) if settings.is_embedded else None
 
     from orvanta.cli.follow import Follower
 
-    while stack and not stack.is_ready():
-        time.sleep(POLL_SECONDS)
+    if stack is not None:
+        stack.wait()
     deployment = call.engine.deploy(model)
     describe.issues(deployment.warnings, stderr=True)
     names = [deployed.id for deployed in deployment.processes]

@@ -25,12 +25,15 @@ aof-use-rdb-preamble no
 """
 
 
+def find_server() -> str | None:
+    return next(filter(None, map(shutil.which, SERVERS)), None)
+
+
 def prepare(home: Path) -> list[str] | None:
     """Write down where the broker is, and give the command of its server, if it has one."""
     data, address = home / "broker", home / STACK_BROKER
     data.mkdir(exist_ok=True)
-    program = next(filter(None, map(shutil.which, SERVERS)), None)
-    if program is None:
+    if (program := find_server()) is None:
         _forget_listeners(data)
         options = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), str(data))
         write_private(address, json.dumps({"url": FILE_BROKER_URL, "transport_options": options}))

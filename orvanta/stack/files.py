@@ -3,6 +3,8 @@
 The files are kombu's own, so a client needs nothing but Celery to send a task.
 """
 
+# mypy: allow-untyped-calls
+
 import fcntl
 import os
 from collections.abc import Iterator

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
 from orvanta.errors import ConfigurationError
 from orvanta.settings import Settings
+from orvanta.stack.broker import find_server
 from orvanta.stack.folder import READY, Folder, try_lock
 from orvanta.stack.group import POLL_SECONDS
 
@@ -68,6 +70,14 @@ class Member:
                     start_new_session=True,  # the terminal's Ctrl-C is for this member alone
                 )
         return False
+
+    def wait(self) -> None:
+        """Return once the workers are ready, having loaded meanwhile what talks to them."""
+        import_module("orvanta.broker.dispatcher")
+        if find_server():
+            import_module("kombu.transport.redis")
+        while not self.is_ready():
+            time.sleep(POLL_SECONDS / 2)
 
     def news(self) -> str:
         """What the broker and the workers have logged since the last call."""

@@ -1,8 +1,12 @@
 """Each command against a real worker."""
 
+import io
 import re
 import shlex
 
+from rich.console import Console
+
+from orvanta.cli import terminal
 from support.models import flows, message, parallel, process, script, signal, user
 from support.waiting import eventually
 
@@ -122,6 +126,16 @@ def test_fix_and_retry_is_three_commands(cli):
     assert [cli.json("wait", key)["result"]["share"] for key in keys] == [0, 0, 0]
     assert len(cli.json("incidents", "--status", "any")) == 3
     assert cli.json("retry-incidents") == cli.json("migrate-instances", "p")["migrated"] == []
+
+
+def test_a_bulk_migration_draws_a_progress_bar_on_a_terminal(cli, monkeypatch):
+    cli.deploy(APPROVAL)
+    waiting(cli)
+    cli.deploy(APPROVAL.replace("sales", "support"))
+    screen = Console(file=io.StringIO(), force_terminal=True, width=100)
+    monkeypatch.setattr(terminal, "console", lambda stderr: screen)
+    assert len(cli.json("migrate", "--process", "p", "--dry-run")["migrated"]) == 1
+    assert re.search("Checking.*1/1", screen.file.getvalue())
 
 
 def test_a_refused_migration_gives_its_reasons_and_exits_with_1(cli):

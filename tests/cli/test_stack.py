@@ -147,6 +147,13 @@ def test_a_run_outlives_sigkill_of_the_stacks_owner(terminal):
     nothing_is_left(terminal)
 
 
+def test_run_refuses_an_invalid_model_and_leaves_nothing(terminal):
+    model = terminal.save("m.bpmn", process("p", service("s"), flows("start > s > end")))
+    run = terminal("run", model, "--json").ends(1)
+    assert (run.out, run.err.startswith("error: m.bpmn:3:")) == ("", True)
+    nothing_is_left(terminal)
+
+
 def test_a_worker_that_cannot_start_is_reported(terminal):
     terminal.save("shop.py", "import sys\nassert 'celery.worker' not in sys.modules, 'no way'")
     run = terminal("run", ORDER, ORVANTA_IMPORTS="shop").ends(1)

@@ -169,7 +169,7 @@ def test_validate_knows_the_elements_of_orvanta_imports(terminal):
     terminal("validate", model, ORVANTA_IMPORTS="plugin").ends(0)
 
 
-def test_run_makes_no_stack_for_a_model_that_is_refused(offline, tmp_path):
+def test_run_makes_no_stack_for_a_mistyped_path(offline, tmp_path):
     output = offline("run", "absent.bpmn", "--json", status=1)
     assert (output.out, "absent.bpmn" in output.err) == ("", True)
     assert list(tmp_path.iterdir()) == []
