@@ -6,7 +6,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -48,6 +48,27 @@ def _parse(text: str) -> URL:
     raise ConfigurationError(f"the database must be PostgreSQL or SQLite, not {url.drivername}")
 
 
+class _Replanner:
+    """Makes a busy connection plan its statements afresh, a few times a second.
+
+    PostgreSQL keeps a plan until the next ANALYZE. One that it made while a table was empty may
+    use any index, and would make every step slower as the table fills.
+    """
+
+    USES, SECONDS = 16, 0.25
+
+    def __init__(self, driver: Any) -> None:
+        self._driver, self._uses, self._since = driver, 0, time.monotonic()
+
+    def before_use(self) -> None:
+        self._uses += 1
+        if self._uses >= self.USES and (now := time.monotonic()) - self._since > self.SECONDS:
+            self._uses, self._since = 0, now
+            # Inside DO, or the driver would also drop its prepared statements.
+            with suppress(Exception):  # a dead connection is the next statement's to report
+                self._driver.execute("DO $$ BEGIN DISCARD PLANS; END $$")
+
+
 def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
     defaults = {"connect_timeout": 10, "client_encoding": "utf8", "application_name": "orvanta"}
     engine = create_engine(
@@ -57,8 +78,13 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         connect_args={name: value for name, value in defaults.items() if name not in url.query},
     )
 
+    @event.listens_for(engine, "checkout")
+    def replan(_: Any, record: Any, __: Any) -> None:
+        record.info["replanner"].before_use()
+
     @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
+    def configure(connection: Any, record: Any) -> None:
+        record.info["replanner"] = _Replanner(connection)
         # A frozen worker must not keep an instance locked. And every query here has an index:
         # a scan planned while a table was small would stay cached after the table has grown.
         connection.execute(
@@ -119,7 +145,7 @@ class Database:
         self.engine = (
             _sqlite_engine(parsed) if self.is_sqlite else _postgresql_engine(parsed, lease_seconds)
         )
-        self._cursors: list[Any] = []
+        self._cursors: list[tuple[Any, _Replanner]] = []
         _databases.add(self)
 
     @cached_property
@@ -162,17 +188,18 @@ class Database:
         if self.is_sqlite:
             return self._run(lambda c: writes.flush_unchanged(c, revisions), "write")
         try:
-            cursor = self._cursors.pop()
+            cursor, replanner = self._cursors.pop()
         except IndexError:
             pooled = self.engine.raw_connection()
-            cursor = pooled.cursor()
+            cursor, replanner = pooled.cursor(), pooled.info["replanner"]
             pooled.detach()
+        replanner.before_use()
         try:
             unchanged = {key for (key,) in cursor.execute(*writes.as_statement(revisions)).fetchall()}
         except BaseException:
             cursor.connection.close()
             raise
-        self._cursors.append(cursor)
+        self._cursors.append((cursor, replanner))
         return unchanged
 
     def join(self, connection: Connection, work: Callable[[Connection], T]) -> T:
@@ -189,7 +216,7 @@ class Database:
 
     def close(self) -> None:
         while self._cursors:
-            self._cursors.pop().connection.close()
+            self._cursors.pop()[0].connection.close()
         self.engine.dispose()
 
     def _is_same_file(self, connection: Connection) -> bool:

@@ -20,16 +20,16 @@ from sqlalchemy import (
     select,
 )
 
-from orvanta.store.sql import NOW, Row, as_json, records
+from orvanta.store.sql import NOW, Row, as_json, keyed, records, unindexed
 from orvanta.store.tables import instances, jobs
 
 UNFINISHED = ("ready", "running", "forwarded")
 
 _this = (jobs.c.instance_id == bindparam("id")) & (jobs.c.number == bindparam("job"))
-_held = _this & (jobs.c.status == "running") & (jobs.c.claims == bindparam("claim"))
-_suspended = exists().where(
-    instances.c.instance_id == jobs.c.instance_id, instances.c.status == "suspended"
-)
+_status = unindexed(jobs.c.status)
+_held = _this & (_status == "running") & (jobs.c.claims == bindparam("claim"))
+_instance_status = select(instances.c.status).where(instances.c.instance_id == jobs.c.instance_id)
+_suspended = _instance_status.scalar_subquery() == "suspended"
 _renew = (
     jobs.update().where(_held).values(check_at=NOW + bindparam("lease")).returning(jobs.c.number)
 )
@@ -48,7 +48,7 @@ def _claim(dialect: str) -> Executable:
     wanted = records(dialect, "wanted", jobs.c.instance_id, jobs.c.number, jobs.c.task_id)
     return (
         jobs.update()
-        .where(_same_as(wanted), jobs.c.status == "ready", ~_suspended)
+        .where(keyed(dialect, jobs, wanted), _status == "ready", ~_suspended)
         .values(
             status="running",
             claims=jobs.c.claims + 1,
@@ -59,10 +59,6 @@ def _claim(dialect: str) -> Executable:
         )
         .returning(jobs)
     )
-
-
-def _same_as(other: FromClause) -> ColumnElement[bool]:
-    return (jobs.c.instance_id == other.c.instance_id) & (jobs.c.number == other.c.number)
 
 
 def claim(
@@ -88,9 +84,8 @@ def renew(connection: Connection, job: Any, lease: float, **columns: Any) -> boo
 @cache
 def _unfenced(dialect: str) -> Executable:
     held = records(dialect, "held", jobs.c.instance_id, jobs.c.number, jobs.c.claims)
-    # Not `IS NOT NULL`, which would tempt the planner to scan the index of unfinished jobs.
-    is_unfinished = jobs.c.status.in_([literal_column(f"'{s}'") for s in UNFINISHED])
-    query = select(jobs.c.instance_id, jobs.c.number).select_from(held).join(jobs, _same_as(held))
+    is_unfinished = _status.in_([literal_column(f"'{s}'") for s in UNFINISHED])
+    query = select(jobs.c.instance_id, jobs.c.number).select_from(held).join(jobs, keyed(dialect, jobs, held))
     query = query.where(is_unfinished, jobs.c.claims == held.c.claims)
     return query.with_for_update(key_share=True, of=jobs)
 
@@ -109,7 +104,7 @@ def check_within(connection: Connection, job: Any, seconds: float) -> None:
     )
 
 
-_any_due = select(exists().where(jobs.c.check_at <= NOW, jobs.c.status == bindparam("status")))
+_any_due = select(exists().where(jobs.c.check_at <= NOW, _status == bindparam("status")))
 
 
 def any_due(connection: Connection, status: str) -> bool:
@@ -117,12 +112,12 @@ def any_due(connection: Connection, status: str) -> bool:
 
 
 def due(connection: Connection, status: str, limit: int) -> Sequence[Row]:
-    query = select(jobs).where(jobs.c.check_at <= NOW, jobs.c.status == status)
+    query = select(jobs).where(jobs.c.check_at <= NOW, _status == status)
     query = query.order_by(jobs.c.check_at).limit(limit)
     return connection.execute(query.with_for_update(key_share=True, skip_locked=True)).all()
 
 
-_ready = (jobs.c.check_at.is_not(None), jobs.c.status == "ready")
+_ready = (jobs.c.check_at.is_not(None), _status == "ready")
 
 
 def ready_of(connection: Connection, instance_id: str) -> Sequence[Row]:
@@ -148,8 +143,8 @@ def overdue_among_oldest(
     )
     query = (
         select(jobs)
-        .join(oldest, _same_as(oldest))
-        .where(jobs.c.check_at <= NOW, jobs.c.status == "ready")
+        .join(oldest, keyed(connection.dialect.name, jobs, oldest))
+        .where(jobs.c.check_at <= NOW, _status == "ready")
     )
     locked = query.limit(limit).with_for_update(key_share=True, skip_locked=True, of=jobs)
     return connection.execute(locked).all()

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from functools import cache
+from orvanta.store.sql import keyed
 from orvanta.store.sql import as_json, records
 from sqlalchemy import Executable
 from sqlalchemy import (
@@ -57,8 +58,7 @@ def status(connection: Connection, workspace: str, instance_id: str) -> str | No
 @cache
 def _values(dialect: str) -> Executable:
     keys = records(dialect, "keys", values.c.instance_id, values.c.number)
-    same = (values.c.instance_id == keys.c.instance_id) & (values.c.number == keys.c.number)
-    return select(values.c.instance_id, values.c.number, values.c.value).select_from(keys).join(values, same)
+    return select(values.c.instance_id, values.c.number, values.c.value).select_from(keys).join(values, keyed(dialect, values, keys))
 
 
 def large_values(

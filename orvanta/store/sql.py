@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import sqlalchemy
+from sqlalchemy import ColumnElement, and_, any_
 from sqlalchemy import (
     JSON,
     Column,
@@ -78,6 +79,22 @@ def records(dialect: str, name: str, *columns: Column[Any]) -> FromClause:
     return select(
         *(func.json_extract(each.c.value, path).label(key) for key, path in paths.items())
     ).subquery()
+
+
+def keyed(dialect: str, table: Table, rows: FromClause) -> ColumnElement[bool]:
+    """Joins each of the rows to the table's row with the same primary key.
+
+    With `=`, PostgreSQL scans the whole table if it is small when the statement is first planned,
+    and keeps that plan. `= ANY` leaves it no way but a look-up for each row.
+    """
+    if dialect == "postgresql":
+        return and_(*(key == any_(postgresql.array([rows.c[key.name]])) for key in table.primary_key))
+    return and_(*(key == rows.c[key.name] for key in table.primary_key))
+
+
+def unindexed(text: ColumnElement[str]) -> ColumnElement[str]:
+    """For a test on rows that are found by another index, so that none of its own is chosen."""
+    return text.concat(literal_column("''"))
 
 
 def as_json(rows: Sequence[Mapping[str, Any]]) -> str:

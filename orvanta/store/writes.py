@@ -24,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import psycopg
 from sqlalchemy.sql.dml import UpdateBase
 
-from orvanta.store.sql import NOW, as_json, is_postgresql, records
+from orvanta.store.sql import NOW, as_json, is_postgresql, keyed, records
 from orvanta.store.tables import instances
 
 Action = Literal["insert", "update", "delete"]
@@ -95,9 +95,7 @@ def _expected(revisions: Mapping[str, int]) -> str:
     return as_json([{"instance_id": key, "revision": n} for key, n in revisions.items()])
 
 
-def _statement(
-    shape: Shape, given: dict[str, ColumnElement[Any]], *guards: ColumnElement[bool]
-) -> UpdateBase:
+def _statement(shape: Shape, given: dict[str, ColumnElement[Any]], same_row: ColumnElement[bool], *guards: ColumnElement[bool]) -> UpdateBase:
     action, table, _ = shape
     keys = _key_columns(table)
     new = {
@@ -106,23 +104,23 @@ def _statement(
     }
     if action == "insert":
         return table.insert().from_select(list(new), select(*new.values()).where(*guards))
-    same_row = [*guards, *(table.c[name] == given[name] for name in keys)]
     if action == "delete":
-        return table.delete().where(*same_row)
-    return table.update().where(*same_row).values({n: v for n, v in new.items() if n not in keys})
+        return table.delete().where(same_row, *guards)
+    return table.update().where(same_row, *guards).values({n: v for n, v in new.items() if n not in keys})
 
 
 @cache
 def _single(shape: Shape) -> Executable:
     _, table, names = shape
-    return _statement(shape, {n: bindparam(f"new_{n}", type_=table.c[n].type) for n in names})
+    given: dict[str, ColumnElement[Any]] = {n: bindparam(f"new_{n}", type_=table.c[n].type) for n in names}
+    return _statement(shape, given, and_(*(key == given[key.name] for key in table.primary_key)))
 
 
 @cache
 def _unchanged(dialect: str) -> Select[Any]:
     expected = records(dialect, "expected", instances.c.instance_id, instances.c.revision)
-    same = [instances.c[name] == expected.c[name] for name in ("instance_id", "revision")]
-    query = select(instances.c.instance_id).select_from(expected).join(instances, and_(*same))
+    same = keyed(dialect, instances, expected) & (instances.c.revision == expected.c.revision)
+    query = select(instances.c.instance_id).select_from(expected).join(instances, same)
     return query.with_for_update(key_share=True, skip_locked=True, of=instances)
 
 
@@ -138,6 +136,7 @@ def _combined(shapes: frozenset[Shape], is_guarded: bool) -> tuple[str, dict[Sha
         guards = []
         if is_guarded:
             guards = [rows.c.instance_id == any_(func.array(unchanged.scalar_subquery()))]
-        parts.append(_statement(shape, {name: rows.c[name] for name in names}, *guards).cte())
+        same_row = keyed("postgresql", table, rows)
+        parts.append(_statement(shape, {n: rows.c[n] for n in names}, same_row, *guards).cte())
     whole = (unchanged if is_guarded else select(literal_column("1"))).add_cte(*parts)
     return str(whole.compile(dialect=psycopg.dialect())), parameters  # type: ignore[no-untyped-call]
