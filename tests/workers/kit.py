@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 import psutil
+import pytest
 import redis
 
 from support import models
@@ -19,6 +20,9 @@ APPS = Path(__file__).parent / "apps"
 PATIENCE = 90
 """Seconds. Far above any lease here, and far below the broker's visibility timeout."""
 SHORT_LEASE = 2
+
+by_default = pytest.mark.parametrize("shortcuts", ["true"], ids=["shortcuts"], indirect=True)
+"""For a slow test of something that the shortcuts do not change: it runs one way, not both."""
 
 
 def script(id, **more):

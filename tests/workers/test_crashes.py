@@ -9,7 +9,17 @@ import pytest
 
 from support import models
 from support.models import element, timer
-from workers.kit import SHORT_LEASE, handler, is_alive, lines, outcome, script, staged, until
+from workers.kit import (
+    SHORT_LEASE,
+    by_default,
+    handler,
+    is_alive,
+    lines,
+    outcome,
+    script,
+    staged,
+    until,
+)
 
 ALL = "orvanta,orvanta.python3,orvanta.handlers"
 PARENT = """
@@ -72,6 +82,7 @@ def test_another_worker_takes_over_the_job_of_a_killed_worker(stage):
     assert_finished_without_spending_an_attempt(run)
 
 
+@by_default
 def test_a_start_that_a_killed_worker_held_does_not_wait_for_the_visibility_timeout(stage):
     run = stage.run(stage.deploy(element("manualTask", "stall"), "start > stall > end"))
     victim = stage.worker_of(until(lambda: lines(stage.folder / "stalled"))[0])
@@ -80,6 +91,7 @@ def test_a_start_that_a_killed_worker_held_does_not_wait_for_the_visibility_time
     assert outcome(run.caller) == run.ends().result
 
 
+@by_default
 def test_a_command_with_a_countdown_is_not_taken_for_abandoned(stage):
     run = stage.prepare(stage.deploy("start > end"))
     caller = run.signature().apply_async(countdown=SHORT_LEASE + 3)
@@ -147,6 +159,7 @@ def test_a_job_that_always_kills_its_process_ends_in_an_incident_and_harms_no_ne
 
 
 @pytest.mark.parametrize("ending", ["timeout", "cancel", "kill"])
+@by_default
 def test_no_descendant_of_a_script_outlives_it(stage, ending):
     limit = {"orvanta_timeout": "PT3S"} if ending == "timeout" else {}
     run = stage.run(stage.deploy(models.script("a", PARENT, **limit), "start > a > end"))
@@ -164,6 +177,7 @@ def test_no_descendant_of_a_script_outlives_it(stage, ending):
     until(lambda: not is_alive(grandchild))
 
 
+@by_default
 def test_a_killed_housekeeper_is_replaced(stage):
     for process in stage.processes.values():
         children = psutil.Process(process.pid).children

@@ -9,7 +9,7 @@ import pytest
 
 from support import models
 from support.models import message, parallel, timer, user
-from workers.kit import handler, is_alive, lines, outcome, script, staged, until
+from workers.kit import by_default, handler, is_alive, lines, outcome, script, staged, until
 
 SLOTS = 4
 ALL = "orvanta,orvanta.python3,orvanta.handlers"
@@ -278,6 +278,7 @@ def test_across_a_migration_a_running_job_keeps_its_script_and_the_next_takes_th
     assert (result["a"], result["b"], run.instance().version) == (pid, "new", 2)
 
 
+@by_default
 def test_a_stranded_instance_is_repaired_and_the_repair_is_a_resolved_incident(stage):
     run = stage.run(stage.deploy(timer("pause", "PT1H"), "start > pause > end"))
     due = run.waits_at("pause").due_at

@@ -5,7 +5,7 @@ import pytest
 
 from support.models import parallel, timer, user
 from support.servers import Postgres
-from workers.kit import SHORT_LEASE, handler, lines, outcome, script, staged, until
+from workers.kit import SHORT_LEASE, by_default, handler, lines, outcome, script, staged, until
 
 ALL = "orvanta,orvanta.python3,orvanta.handlers"
 STEPS = ("a", "b", "c", "d")
@@ -76,6 +76,7 @@ def test_every_instance_finishes_when_redis_restarts_three_times_and_once_empty(
     assert len(stage.client.control.ping(timeout=30, limit=2)) == 2
 
 
+@by_default
 def test_a_caller_is_answered_although_the_instance_ended_while_redis_was_down(stage):
     run = stage.run(stage.deploy(user("check"), "start > check > end"))
     run.waits_at("check")
@@ -106,6 +107,7 @@ def test_restarts_of_postgresql_strand_nothing_and_spend_no_attempt(stage, datab
     assert len(stage.engine.instances(process=name)) == len(runs)
 
 
+@by_default
 def test_an_outage_longer_than_the_lease_does_not_rerun_a_healthy_job(stage, database):
     run = stage.run(stage.deploy(script("a"), "start > a > end"), holds=["a"])
     log = stage.worker_of(run.reaches("a"))
@@ -122,6 +124,7 @@ def test_an_outage_longer_than_the_lease_does_not_rerun_a_healthy_job(stage, dat
     assert len(run.marks()) == 1
 
 
+@by_default
 def test_pool_processes_that_are_recycled_after_each_task_share_no_connection(
     postgres, tmp_path, shortcuts
 ):
@@ -133,6 +136,7 @@ def test_pool_processes_that_are_recycled_after_each_task_share_no_connection(
         assert postgres.port not in [socket.raddr.port for socket in sockets if socket.raddr]
 
 
+@by_default
 def test_workers_on_sqlite_survive_load_a_slow_expression_and_a_kill(tmp_path, shortcuts):
     with staged(None, tmp_path, lease_seconds=SHORT_LEASE, shortcuts=shortcuts) as stage:
         stage.workers(one=ALL, two=ALL)

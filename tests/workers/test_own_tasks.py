@@ -37,10 +37,10 @@ def set_up(stage, *arguments):
 
 
 @pytest.fixture(scope="module")
-def stage(postgres, tmp_path_factory, shortcuts):
+def stage(postgres, tmp_path_factory):
     """The user's app shares Orvanta's broker and result backend, and Orvanta never loads it."""
     folder = tmp_path_factory.mktemp("own")
-    with staged(postgres, folder, lease_seconds=SHORT_LEASE, shortcuts=shortcuts) as stage:
+    with staged(postgres, folder, lease_seconds=SHORT_LEASE) as stage:
         yield set_up(stage, "-Q", "celery,images")
 
 
