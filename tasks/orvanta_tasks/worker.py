@@ -1,5 +1,6 @@
 """What a worker does besides running tasks: choose its queues, and keep a housekeeper."""
 
+import gc
 import json
 import logging
 import os
@@ -73,6 +74,8 @@ class OrvantaWorker(Worker):
             raise StartupError(str(error)) from None
         # Pool processes are forked from this one, and must not inherit its connections.
         engine().disconnect()
+        # A full collection of all that is imported would pause a group of jobs for 50 ms.
+        gc.freeze()
         super().setup_queues(queues, exclude)
 
 
