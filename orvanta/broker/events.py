@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+import traceback
 from typing import Any
 
 import msgspec
@@ -55,7 +56,8 @@ def succeeded(task_id: str, result: str, seconds: float) -> Event:
 
 
 def failed(task_id: str, error: BaseException) -> Event:
-    return _last("task-failed", task_id, exception=repr(error))
+    trace = "".join(traceback.format_exception(error))
+    return _last("task-failed", task_id, exception=repr(error), traceback=trace)
 
 
 def revoked(task_id: str) -> Event:

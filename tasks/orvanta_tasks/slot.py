@@ -23,8 +23,11 @@ LEFT = "left to another task"
 
 
 def failure_of(ending: Ending | None) -> JobFailedError | None:
-    failure = ending.failure if ending else None
-    return JobFailedError(describe(failure.error)) if failure else None
+    if ending is None or ending.failure is None:
+        return None
+    error = JobFailedError(describe(ending.failure.error))
+    error.add_note(ending.failure.error.stack)  # Flower shows it as part of the traceback
+    return error
 
 
 def _last_event(task_id: str, ending: Ending | None, seconds: float) -> events.Event:

@@ -72,6 +72,9 @@ def test_a_failed_job_shows_its_error_code_and_its_caller_fails(stage):
     run = stage.run(name, declines=["b"])
     run.ends("incident")
     assert "CARD_DECLINED" in shown(stage.api, run.jobs()[1].task_id, "FAILURE")["exception"]
+    stack = run.jobs()[1].error["stack"]
+    assert "in main" in stack
+    assert stack in shown(stage.api, run.jobs()[1].task_id, "FAILURE")["traceback"]
     assert run.id in shown(stage.api, run.caller.id, "FAILURE")["exception"]
     assert "CARD_DECLINED" in fetch(f"{stage.flower_url}/task/{run.jobs()[1].task_id}")
 
