@@ -117,13 +117,13 @@ class Runner:
     def take_log(self) -> str:
         return self._process.take_log() if self._process else ""
 
-    def rename(self, text: str) -> str:
+    def rename(self, text: str, name: str) -> str:
         """Show the script under its own name, not that of the file that it ran from."""
         pattern = self._toolchain.file_pattern
         if not text or not re.search(pattern, text):
             return text
         path = rf"""(?<![\w./-])(?:file://)?(?:[\w.~@%+-]{{0,255}}/){{0,32}}(?:{pattern})"""
-        return re.sub(path, lambda _: self.script.name, text)
+        return re.sub(path, lambda _: name, text)
 
     def interrupt(self) -> None:
         if self._process:

@@ -75,7 +75,10 @@ class Runners:
         """`resources=None` reads them from the environment."""
         self._resources = Resources(resources)
         self._cache_dir = (cache_dir or default_cache()).resolve()
-        self._max_warm, self._idle_seconds = max_warm, idle_seconds
+        # A runner holds four descriptors, and macOS allows 256 by default. Half stay free.
+        descriptors = os.sysconf("SC_OPEN_MAX")
+        self._max_warm = min(max_warm, descriptors // 8) if descriptors > 0 else max_warm
+        self._idle_seconds = idle_seconds
         self._reflected: dict[Script, Signature] = {}
         self._inherited: list[object] = []
         self._reset()
@@ -117,7 +120,7 @@ class Runners:
             runner.start(self._cache_dir, timeout, stop)
         except Exception as error:
             failed = _as_failed(error)
-            failure = _failure(failed, _cleaner(runner, found))
+            failure = _failure(failed, _cleaner(script, runner, found))
             line = failed.fields.get("line") or _line_in(script, failure)
             raise ScriptError(f"{failure.name}: {failure.message}", line) from None
         finally:
@@ -164,7 +167,7 @@ class Runners:
                 self._release(runner)
         if failed is None and not log:
             return Outcome(result)
-        clean = _cleaner(runner, found)
+        clean = _cleaner(script, runner, found)
         log = storable(clean(log), MAX_LOG_BYTES)
         if failed is None:
             return Outcome(result, log=log)
@@ -190,7 +193,6 @@ class Runners:
                     return None
                 self._busy.add(runner := self._take(waiting[-1]))
             if runner.is_ready():
-                runner.script = script  # its stack traces take this job's name
                 return runner
             runner.reusable = False
             self._release(runner)
@@ -251,9 +253,11 @@ def _as_failed(error: Exception) -> JobFailed:
     raise error
 
 
-def _cleaner(runner: Runner | None, resource: Resource | None) -> Callable[[str], str]:
+def _cleaner(
+    script: Script, runner: Runner | None, resource: Resource | None
+) -> Callable[[str], str]:
     def clean(text: str) -> str:
-        text = runner.rename(text) if runner else text
+        text = runner.rename(text, script.name) if runner else text
         return resource.redact(text) if resource else text
 
     return clean

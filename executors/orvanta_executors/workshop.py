@@ -83,7 +83,8 @@ class Workshop:
         Each distinct content is built once for each installation of the tool. The build happens in
         place, as some tools record their paths, and a marker written last tells that it is whole.
         """
-        identity = repr((stamps([Path(tool), Path(tool).resolve()]), sorted(files.items())))
+        recipe = Path(make.__code__.co_filename).read_bytes()  # so that our own upgrades rebuild
+        identity = repr((stamps([Path(tool), Path(tool).resolve()]), recipe, sorted(files.items())))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:32]
         folder = self.cache / "builds" / f"{Path(tool).name}-{digest}"
         marker = folder / ".built"

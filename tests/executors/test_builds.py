@@ -1,14 +1,19 @@
 """Dependencies and the build cache. The first run of these tests downloads small packages."""
 
+import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from orvanta_executors import Runners, Script
 from orvanta_executors.contract import JobFailed
 from orvanta_executors.deadline import Deadline
+from orvanta_executors.environment import find_program
 from orvanta_executors.workshop import Workshop
+from support.languages import require_language
 from support.programs import require
 from support.waiting import eventually
 
@@ -41,6 +46,28 @@ def test_a_script_gets_the_dependencies_that_it_declares(run, language):
         require("mvn")
     outcome = run(language, DECLARED[language])
     assert (outcome.failure, outcome.result) == (None, "ok")
+
+
+def test_a_dart_script_imports_the_workers_packages(run, tmp_path, monkeypatch):
+    (tmp_path / "rates.dart").write_text("const vat = 20;")
+    packages = [{"name": "shop", "rootUri": f"{tmp_path.as_uri()}/"}]
+    (config := tmp_path / "config.json").write_text(
+        json.dumps({"configVersion": 2, "packages": packages})
+    )
+    monkeypatch.setenv("ORVANTA_DART_PACKAGES", str(config))
+    assert run("dart", "import 'package:shop/rates.dart';\nmain() => vat;").result == 20
+
+
+def test_a_csharp_script_uses_the_workers_libraries(run, tmp_path, monkeypatch):
+    require_language("csharp")
+    # Any library that is not part of the framework will do, and the SDK brings this one.
+    shutil.copy(
+        next(Path(find_program("dotnet")).resolve().parent.glob("sdk/*/Newtonsoft.Json.dll")),
+        tmp_path,
+    )
+    monkeypatch.setenv("ORVANTA_DOTNET_LIBS", str(tmp_path))
+    source = "class A { static string Main() => Newtonsoft.Json.JsonConvert.ToString(true); }"
+    assert run("csharp", source).result == "true"
 
 
 def test_a_dependency_that_cannot_be_had_is_named(run):

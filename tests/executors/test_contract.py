@@ -135,13 +135,13 @@ def test_a_syntax_error_names_its_line(subject):
 
 
 def test_a_timeout_leaves_no_process_and_keeps_the_log(subject, scratch):
-    script = Script(subject.language, subject.script.source, "a runner of its own")
-    assert subject.run("echo", script=script).failure is None
+    subject.runners.close()  # so that the next runner works in the scratch folder
+    assert subject.run("echo").failure is None
     assert processes_in(scratch)
     start = time.monotonic()
-    subject.run("echo", script=script)
+    subject.run("echo")
     long_enough_to_print = 1 + 2 * (time.monotonic() - start)
-    outcome = subject.run("hang", script=script, timeout=long_enough_to_print)
+    outcome = subject.run("hang", timeout=long_enough_to_print)
     assert (outcome.timed_out, outcome.failure.name) == (True, "TimeoutError")
     assert "hanging" in outcome.log
     assert processes_in(scratch) == []

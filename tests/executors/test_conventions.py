@@ -29,6 +29,18 @@ RESULTS = {
         {},
         "btrue",
     ),
+    "deno imports built-in modules by their bare names": (
+        "deno",
+        "import { basename } from 'path'\nconst main = () => basename('a/b')",
+        {},
+        "b",
+    ),
+    "bun takes CommonJS": (
+        "bun",
+        "const path = require('path')\nmodule.exports = { main: (a) => path.basename(a) }",
+        {"a": "x/y"},
+        "y",
+    ),
     "bash gives its last line": ("bash", 'n="$1"\necho one\necho "$((n + 1))"', {"n": 1}, "2"),
     "bash may print nothing": ("bash", "true", {}, None),
     "bash does not wait for background work": ("bash", "sleep 600 &\necho done", {}, "done"),
@@ -74,6 +86,7 @@ RESULTS = {
         {"sku": "a", "count": 6},
     ),
     "groovy takes one untyped parameter": ("groovy", "def main(a) { a * 1.5 }", {"a": 2}, 3),
+    "groovy takes a static main": ("groovy", "static main(a) { a + 1 }", {"a": 2}, 3),
     "groovy runs its top level once": (
         "groovy",
         "rate = 2\nstatic half(n) { n / 2 }\ndef main(int a, double b = a) { half(a * b * rate) }",
@@ -114,6 +127,18 @@ RESULTS = {
         {"n": 100_000, "xs": [100_000, 1]},
         [{"x": 10**10}, {"x": 100_000}],
     ),
+    "r keeps names and fractions of a second": (
+        "rlang",
+        "main <- function() list(c(x = 1), as.POSIXct('2024-01-01 10:00:00.1', tz = 'UTC'), NULL)",
+        {},
+        [{"x": 1}, "2024-01-01T10:00:00.100000Z", None],
+    ),
+    "powershell keeps decimals": (
+        "powershell",
+        "@{ a = @(19.90d, 0.12345678901234567890d) }",
+        {},
+        {"a": [19.9, "0.12345678901234567890"]},
+    ),
     "powershell calls a function main": (
         "powershell",
         "function main($a, $b = 2) { [pscustomobject]@{ sum = $a.n + $b } }",
@@ -123,9 +148,10 @@ RESULTS = {
     "powershell keeps a list of one": ("powershell", "param($a)\n, $a", {"a": [1]}, [1]),
     "duckdb needs no resource": (
         "duckdb",
-        "-- $xs\nSELECT unnest($xs) AS x, TIMESTAMP '2024-01-02 03:04' AS t, INTERVAL 1 MONTH AS i",
+        "-- $xs\nSELECT unnest($xs) AS x, TIMESTAMP '2024-01-02 03:04' AS t, "
+        "INTERVAL 90 SECOND AS i",
         {"xs": [1]},
-        [{"x": 1, "t": "2024-01-02T03:04:00", "i": "PT2592000S"}],
+        [{"x": 1, "t": "2024-01-02T03:04:00", "i": "PT90S"}],
     ),
 }
 

@@ -85,6 +85,17 @@ def test_a_script_imports_what_the_worker_can(run, tmp_path, monkeypatch):
     assert run("python3", source).result == 0.2
 
 
+def test_a_script_may_spawn_a_pool_of_processes(run):
+    source = """
+import multiprocessing
+def double(n): return n * 2
+def main():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.map(double, [1, 2])
+"""
+    assert run("python3", source).result == [2, 4]
+
+
 def test_business_errors_work_in_an_environment_without_orvanta(run):
     source = """
 # /// script

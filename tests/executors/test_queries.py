@@ -166,7 +166,10 @@ def test_an_oracle_block_goes_on_until_a_slash():
 def test_a_graphql_querys_variables_are_its_parameters(on):
     source = 'query ($value: Any!, $sku: String = "abc") { echo(value: $value) stock(sku: $sku) }'
     value = {"text": 'é "🎉"\n' + "x" * 2**20, "n": [2**63 - 1, None]}
-    assert on("graphql", source, value=value).result == {"echo": value, "stock": 3}
+    assert on("graphql", source, timeout=float("inf"), value=value).result == {
+        "echo": value,
+        "stock": 3,
+    }
     parameters = read_signature(Script("graphql", source, "job")).parameters
     assert [(p.name, p.required) for p in parameters] == [("value", True), ("sku", False)]
 

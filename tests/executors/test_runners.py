@@ -33,11 +33,19 @@ def python(source, name="job"):
 
 
 def pid(runners, name="job"):
-    return runners.run(python(PID, name), {}, timeout=30).result
+    return runners.run(python(f"{PID}  # {name}"), {}, timeout=30).result
 
 
 def test_a_script_keeps_its_process_and_shares_it_with_no_other(runners):
     assert pid(runners, "a") == pid(runners, "a") != pid(runners, "b")
+
+
+def test_tasks_that_hold_one_text_share_a_runner_under_their_own_names(runners):
+    source = "import os\ndef main(): raise ValueError(os.getpid())"
+    a, b = (runners.run(python(source, name), {}, timeout=30).failure for name in "ab")
+    assert a.message == b.message
+    assert 'File "a"' in a.stack
+    assert 'File "b"' in b.stack
 
 
 def test_the_least_recently_used_runner_makes_room(scratch):

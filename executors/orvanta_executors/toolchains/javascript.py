@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orvanta_executors.contract import JobFailed, Script, ScriptError, Signature
+from tree_sitter import Node
+
+from orvanta_executors.contract import Script, ScriptError, Signature
 from orvanta_executors.toolchains import javascript_syntax, syntax
 from orvanta_executors.toolchains.base import Call, Launch, Toolchain
 from orvanta_executors.workshop import Workshop, wrapper
@@ -14,6 +16,17 @@ from orvanta_executors.workshop import Workshop, wrapper
 _MONGODB_DRIVER = "mongodb@6.20.0"
 _PACKAGE = re.compile(
     r"(?:npm:)?(?P<name>(?:@[\w.-]+/)?\w[\w.-]*)(?P<version>@[^/]+)?(?P<path>/.*)?"
+)
+
+# These must never be looked for in the npm registry, where strangers hold some of the names.
+_BUILT_IN = re.compile(
+    r"""(node|bun):.* | (
+    assert | async_hooks | buffer | bun | child_process | cluster | console | constants | crypto
+    | dgram | diagnostics_channel | dns | domain | events | fs | http | http2 | https | inspector
+    | module | net | os | path | perf_hooks | process | punycode | querystring | readline | repl
+    | stream | string_decoder | sys | timers | tls | trace_events | tty | url | util | v8 | vm
+    | wasi | worker_threads | zlib )(/.+)?""",
+    re.VERBOSE,
 )
 
 # Reaches a main that is not exported. It goes last, so that lines keep their numbers.
@@ -26,7 +39,7 @@ class JavaScript(Toolchain):
     provided: tuple[str, ...] = ()
     """Parameters that the wrapper fills."""
 
-    file_pattern = r"orvanta-script\.[jt]s"
+    file_pattern = r"orvanta-script\.c?[jt]s"
 
     def read_signature(self, script: Script) -> Signature | None:
         layout = javascript_syntax.layout_of_main(script.text)
@@ -41,14 +54,25 @@ class JavaScript(Toolchain):
 
     def files(self, script: Script, source: str) -> tuple[str, dict[str, str]]:
         """The script's file name, and all the files of its runner."""
-        name = f"orvanta-script.{'js' if script.name.lower().endswith(('.js', '.mjs')) else 'ts'}"
+        if javascript_syntax.is_commonjs(source):
+            name = "orvanta-script.cjs"
+        else:
+            is_plain = script.name.lower().endswith((".js", ".mjs"))
+            name, source = f"orvanta-script.{'js' if is_plain else 'ts'}", source + _EXPORT
         options = {"fetchOnly": self.fetch_only, "mongodb": "db" in self.provided}
         start = f'await serve(() => import("./{name}"), {json.dumps(options)});\n'
         return name, {
-            name: source + _EXPORT,
+            name: source,
             "runner.mjs": wrapper("runner.mjs"),
             "start.mjs": f'import {{ serve }} from "./runner.mjs";\n{start}',
         }
+
+
+def _imports(script: Script) -> tuple[list[Node], list[Node]]:
+    """The specifiers of the runtime's own modules, and all the others."""
+    found = javascript_syntax.imports(script.text)
+    built_in = [node for node in found if _BUILT_IN.fullmatch(syntax.text(node))]
+    return built_in, [node for node in found if node not in built_in]
 
 
 def _in_place(files: dict[str, str], workshop: Workshop) -> Path:
@@ -60,8 +84,14 @@ def _in_place(files: dict[str, str], workshop: Workshop) -> Path:
 class Bun(JavaScript):
     def prepare(self, script: Script, workshop: Workshop) -> Launch:
         bun = workshop.program("bun")
-        imports = javascript_syntax.imports(script.text)
-        packages = {node: m for node in imports if (m := _PACKAGE.fullmatch(syntax.text(node)))}
+        built_in, others = _imports(script)
+        if self.fetch_only and built_in:
+            problem = f'cannot import "{syntax.text(built_in[0])}"; use bun'
+            raise ScriptError(
+                f"bunnative scripts are limited to fetch, and {problem}",
+                built_in[0].start_point[0] + 1,
+            )
+        packages = {node: m for node in others if (m := _PACKAGE.fullmatch(syntax.text(node)))}
         # An installed package is imported by its bare name.
         bare = [(node, m["name"] + (m["path"] or "")) for node, m in packages.items()]
         name, files = self.files(script, syntax.replace(script.text, bare))
@@ -71,19 +101,13 @@ class Bun(JavaScript):
         wanted |= {m["name"]: m["name"] + m["version"] for m in packages.values() if m["version"]}
 
         def make(folder: Path) -> None:
-            listing = 'require("node:module").builtinModules.join(" ")'
-            builtin = set(workshop.run(bun, "--print", listing, cwd=folder).split())
-            builtin -= {"ws", "undici"}  # Bun lists its stand-ins for these two packages
-            if self.fetch_only:
-                _refuse_system_imports(list(map(syntax.text, imports)), builtin)
-            if needed := sorted(set(wanted.values()) - builtin):
-                workshop.run(bun, "add", *needed, cwd=folder, failure="DependencyError")
+            workshop.run(bun, "add", *wanted.values(), cwd=folder, failure="DependencyError")
             if self.fetch_only:
                 options = ["--target=bun", "--sourcemap=inline", "--outfile=bundle.js"]
                 workshop.run(bun, "build", name, *options, cwd=folder)
                 (folder / "start.mjs").write_text(files["start.mjs"].replace(name, "bundle.js"))
 
-        if wanted or (self.fetch_only and imports):
+        if wanted:
             manifest = json.dumps({"private": True, "orvanta": wanted})
             folder = workshop.build(bun, files | {"package.json": manifest}, make)
         else:
@@ -91,38 +115,29 @@ class Bun(JavaScript):
         return Launch([bun, "run", "--no-install", folder / "start.mjs"])
 
 
-def _refuse_system_imports(imports: list[str], builtin: set[str]) -> None:
-    for name in imports:
-        if name.startswith(("node:", "bun:")) or name in builtin:
-            message = f'bunnative scripts are limited to fetch, and cannot import "{name}"; use bun'
-            raise JobFailed.named("CompileError", message)
-
-
 class Deno(JavaScript):
     def prepare(self, script: Script, workshop: Workshop) -> Launch:
         deno = workshop.program("deno")
-        imports = javascript_syntax.imports(script.text)
-        prefixed = [
+        built_in, others = _imports(script)
+        prefixed = [(node, "node:" + syntax.text(node).removeprefix("node:")) for node in built_in]
+        prefixed += [
             (node, "npm:" + name.removeprefix("npm:"))
-            for node in imports
+            for node in others
             if _PACKAGE.fullmatch(name := syntax.text(node))
         ]
         _, files = self.files(script, syntax.replace(script.text, prefixed))
         options = ["--quiet", "--no-config", "--node-modules-dir=none"]
 
-        def make(folder: Path) -> None:
-            env = {"DENO_DIR": str(folder / "modules"), "DENO_TLS_CA_STORE": "mozilla,system"}
-            command = [deno, "cache", *options, "start.mjs"]
-            workshop.run(*command, cwd=folder, env=env, failure="DependencyError")
+        def env(folder: Path) -> dict[str, str]:
+            return {"DENO_DIR": str(folder / "modules"), "DENO_TLS_CA_STORE": "mozilla,system"}
 
-        if all(syntax.text(node).startswith("node:") for node in imports):
-            folder = _in_place(files, workshop)
-        else:
-            folder = workshop.build(deno, files, make)
-        return Launch(
-            [deno, "run", *options, "--allow-all", "--no-prompt", folder / "start.mjs"],
-            {"DENO_DIR": str(folder / "modules"), "DENO_TLS_CA_STORE": "mozilla,system"},
-        )
+        def make(folder: Path) -> None:
+            command = [deno, "cache", *options, "start.mjs"]
+            workshop.run(*command, cwd=folder, env=env(folder), failure="DependencyError")
+
+        folder = workshop.build(deno, files, make) if others else _in_place(files, workshop)
+        start = folder / "start.mjs"
+        return Launch([deno, "run", *options, "--allow-all", "--no-prompt", start], env(folder))
 
 
 BUN = Bun()

@@ -111,6 +111,14 @@ def _destructured(pattern: Node, parameter: Node, required: bool) -> Signature:
     return Signature(tuple(found), takes_rest=len(found) < len(syntax.children(pattern)))
 
 
+def is_commonjs(source: str) -> bool:
+    """Whether the module assigns its exports, as in `module.exports = { main }`."""
+    statements = syntax.children(_parse(source))
+    return not any(s.type in ("import_statement", "export_statement") for s in statements) and any(
+        syntax.text(s).startswith(("module.exports", "exports.")) for s in statements
+    )
+
+
 def imports(source: str) -> list[Node]:
     """The specifier of each import, `import()` and `require()`, without its quotes."""
     found = []

@@ -83,6 +83,8 @@ class Python(Toolchain):
         else:
             python, import_path = sys.executable, [Path(entry).absolute() for entry in sys.path]
         path = workshop.write("orvanta-script.py", script.dedented)
+        # A process that multiprocessing spawns finds the script's functions by importing it.
+        import_path.append(workshop.write("importable/script.py", script.dedented).parent)
         serve = WRAPPERS / "python" / "orvanta_script.py"
         return Launch([python, "-u", "-X", "utf8", serve, path, mode, *import_path])
 

@@ -139,7 +139,7 @@ export async function serve(load, { fetchOnly, mongodb }) {
     if (fetchOnly) limitToFetch();
     if (mongodb && process.env.ORVANTA_RESOURCE) await connect();
     const module = await load();
-    main = module.main ?? module.orvantaMain;
+    main = module.main ?? module.orvantaMain ?? module.default?.main ?? module.default;
     if (typeof main !== "function") throw new ReferenceError("the script defines no function main");
     send("loaded", stringify({ source: String(main) }));
   } catch (error) {

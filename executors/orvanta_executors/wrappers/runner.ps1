@@ -8,24 +8,37 @@ $orvantaScript = $args[0]
 $orvantaRequests = [IO.StreamReader]::new([IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(3, $true), "Read", 0))
 $orvantaReplies = [IO.StreamWriter]::new([IO.FileStream]::new([Microsoft.Win32.SafeHandles.SafeFileHandle]::new(4, $true), "Write", 0))
 
+$orvantaJson = @{ Depth = 100; Compress = $true; EnumsAsStrings = $true; WarningAction = "Stop" }
+
 function Send-OrvantaReply($kind, $body) {
-    $json = ConvertTo-Json -InputObject $body -Depth 100 -Compress -EnumsAsStrings -WarningAction Stop
-    if ($json -cmatch '"(NaN|-?Infinity)"') { Assert-OrvantaFinite $body }
+    $json = ConvertTo-Json -InputObject $body @orvantaJson
+    if ($json -cmatch '"(NaN|-?Infinity)"|[\d.]{17}') {
+        $json = ConvertTo-Json -InputObject (Get-OrvantaExact $body) @orvantaJson
+    }
     $orvantaReplies.Write("$kind $json`n")
     $orvantaReplies.Flush()
 }
 
-# ConvertTo-Json writes NaN as text.
-function Assert-OrvantaFinite($value) {
-    if ($value -is [double] -or $value -is [float]) {
-        if (-not [double]::IsFinite($value)) { throw "$value is not a JSON number" }
-    } elseif ($value -is [Collections.IDictionary]) {
-        foreach ($item in $value.psbase.Values) { Assert-OrvantaFinite $item }
-    } elseif ($value -is [Collections.IList]) {
-        foreach ($item in $value) { Assert-OrvantaFinite $item }
-    } elseif ($value -is [PSCustomObject]) {
-        foreach ($property in $value.PSObject.Properties) { Assert-OrvantaFinite $property.Value }
+# ConvertTo-Json writes NaN as text, and a long decimal as a number that would then be rounded.
+function Get-OrvantaExact($value) {
+    if (($value -is [double] -or $value -is [float]) -and -not [double]::IsFinite($value)) {
+        throw "$value is not a JSON number"
     }
+    if ($value -is [decimal] -and $value.Scale -and [decimal][double]$value -ne $value) { return "$value" }
+    if ($value -is [Collections.IList]) {
+        $items = [Collections.Generic.List[object]]::new()
+        foreach ($item in $value) { $items.Add((Get-OrvantaExact $item)) }
+        return , $items
+    }
+    $members = [OrderedHashtable]::new()
+    if ($value -is [Collections.IDictionary]) {
+        foreach ($entry in $value.GetEnumerator()) { $members[$entry.Key] = Get-OrvantaExact $entry.Value }
+    } elseif ($value -is [System.Management.Automation.PSCustomObject]) {
+        foreach ($property in $value.PSObject.Properties) { $members[$property.Name] = Get-OrvantaExact $property.Value }
+    } else {
+        return , $value
+    }
+    $members
 }
 
 function Send-OrvantaFailure([ErrorRecord]$record) {

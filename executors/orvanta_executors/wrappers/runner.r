@@ -9,7 +9,7 @@ local(envir = new.env(parent = baseenv()), {
 
   send <- function(kind, body) {
     # 17 digits bring every double back exactly.
-    json <- jsonlite::toJSON(body, auto_unbox = TRUE, digits = I(17), null = "null", na = "null", POSIXt = "ISO8601", UTC = TRUE)
+    json <- jsonlite::toJSON(body, auto_unbox = TRUE, digits = I(17), null = "null", na = "null")
     flush(stdout())
     writeLines(paste(kind, json), replies, useBytes = TRUE)
     flush(replies)
@@ -28,10 +28,14 @@ local(envir = new.env(parent = baseenv()), {
     lapply(value, vectorise)
   }
 
-  check <- function(value) {
+  # Left alone, jsonlite would write null for NaN, and drop names and fractions of a second.
+  simplify <- function(value) {
     if (is.function(value) || is.environment(value)) stop("a ", class(value)[[1]], " has no JSON form")
+    if (inherits(value, "POSIXt")) return(format(as.POSIXct(value) + 5e-7, "%Y-%m-%dT%H:%M:%OS6Z", tz = "UTC"))
     if (is.double(value) && any(is.nan(value) | is.infinite(value))) stop("NaN and Inf are not JSON numbers")
-    if (is.list(value)) for (item in unclass(value)) check(item)
+    if (is.atomic(value) && !is.null(names(value))) return(as.list(value))
+    if (is.list(value)) value[] <- lapply(value, function(item) simplify(if (is.data.frame(value) && is.atomic(item)) unname(item) else item))
+    value
   }
 
   # Gives list(value), or reports the failure and gives NULL.
@@ -43,8 +47,7 @@ local(envir = new.env(parent = baseenv()), {
         sprintf("%s:%d: %s", script, attr(call, "srcref")[[1]], trimws(as.character(attr(call, "srcref"))[[1]]))
       }, ""))
       # stop() also takes a condition that is no error, and would end the process over it.
-      thrown <- vapply(sys.calls(), function(call) identical(call[[1]], quote(stop)), NA)
-      if (!inherits(condition, "error") && any(thrown)) invokeRestart("orvanta_fail", condition)
+      if (!inherits(condition, "error") && identical(sys.function(-1), stop)) invokeRestart("orvanta_fail", condition)
     }
     fail <- function(condition) {
       code <- if (is.list(condition)) condition[["orvanta_error_code"]]
@@ -82,8 +85,7 @@ local(envir = new.env(parent = baseenv()), {
     setwd(folder)
     if (!is.null(returned)) {
       tryCatch({
-        check(returned[[1]])
-        send("result", returned[[1]])
+        send("result", simplify(returned[[1]]))
       }, error = function(error) {
         send("error", list(name = "ResultError", message = paste("the result is not JSON:", conditionMessage(error))))
       })

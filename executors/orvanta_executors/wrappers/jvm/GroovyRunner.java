@@ -54,6 +54,8 @@ public final class GroovyRunner extends Runner {
     }
 
     private void addTwin(ClassNode type, MethodNode main) {
+        // Groovy would make the only parameter of a static main a String[].
+        if (main.getParameters().length == 1) main.setModifiers(main.getModifiers() & ~java.lang.reflect.Modifier.STATIC);
         var given = new Parameter(ClassHelper.MAP_TYPE.getPlainNodeReference(), "orvanta$given");
         var body = new BlockStatement();
         var arguments = new ArgumentListExpression();
