@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from celery import Task
+from celery import Celery, Task
+from celery._state import get_current_app
 from click import ClickException
 from redis import RedisError
 
@@ -45,12 +46,24 @@ def dispatcher() -> CeleryDispatcher:
 
 
 @cache
-def engine() -> WorkerEngine:
+def handlers_app() -> Celery:
+    """Import the user's modules, and give the app that their `@shared_task`s belong to."""
     registry.import_modules(settings().imports)
+    if registry.handlers and settings().celery_app:
+        return dispatcher().users_app
+    return get_current_app()  # an app that those modules create makes itself current
+
+
+@cache
+def engine() -> WorkerEngine:
+    handlers_app()
     return WorkerEngine(dispatcher=registry.extensions.dispatcher or dispatcher())
 
 
 def engine_for(task: Task) -> WorkerEngine:
+    # Celery makes Orvanta's app current, so a handler's tasks would miss their broker and routes.
+    handlers_app().set_current()
+    handlers_app().set_default()
     request = task.request
     dispatcher().hostname = request.hostname or dispatcher().hostname
     # A command that comes again may have died in its own pass, so it leaves that to a counted one.

@@ -5,7 +5,7 @@ import json
 import pytest
 from celery import chain, chord
 
-from support.models import element, error_boundary
+from support.models import element, error_boundary, service
 from workers.kit import SHORT_LEASE, lines, outcome, staged, until
 
 ROUTED = {
@@ -195,3 +195,19 @@ def test_a_result_that_orvanta_cannot_read_stops_neither_links_nor_timeouts(tmp_
         lost.release("a")
         assert bad.ends("incident").incidents[0].cause == "activity_failed"
         assert lost.ends("incident").incidents[0].error["name"] == "TimeoutError"
+
+
+@pytest.mark.parametrize("settings", [{"celery_app": "shop:app"}, {}], ids=["named", "imported"])
+def test_a_shared_task_that_a_handler_sends_takes_the_users_broker_and_routes(tmp_path, settings):
+    with staged(None, tmp_path, **settings) as stage:
+        stage.environment |= {
+            "ORVANTA_IMPORTS": "shop_handlers",
+            "SHOP_BROKER": stage.broker_url.removesuffix("/0") + "/10",
+            "SHOP_SETTINGS": json.dumps({"task_routes": ROUTED["task_routes"]}),
+        }
+        stage.workers(1, one=None)
+        steps = service("a", "send"), service("b", "send_async")
+        assert outcome(stage.run(stage.deploy(*steps, "start > a > b > end")).caller)
+        assert not stage.redis.exists("celery")
+        stage.redis.select(10)
+        assert stage.redis.llen("warehouse") == 2
