@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -105,7 +105,7 @@ class Settings(BaseSettings):
 
     def database(self) -> str:
         if self.is_embedded:
-            return f"sqlite:///{self._stack_folder() / STACK_DATABASE}"
+            return f"sqlite:///{quote(str(self._stack_folder() / STACK_DATABASE))}"
         if self.database_url is None:
             raise ConfigurationError("ORVANTA_BROKER_URL is set, so set ORVANTA_DATABASE_URL too")
         return self.database_url

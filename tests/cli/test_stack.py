@@ -31,6 +31,7 @@ HELD = process(
     ),
     flows("start > hold > end"),
 )
+EMPTY = process("empty", flows("start > end"))
 APPROVAL = process("approval", user("approve"), flows("start > approve > end"))
 
 
@@ -212,3 +213,10 @@ def test_up_with_configured_urls_brings_only_workers_and_flower(terminal):
         nothing_is_left(terminal)
     assert not (terminal.folder / ".orvanta").exists()
     assert list(terminal.folder.glob("tmp/orvanta-*/client.json")) == []
+
+
+def test_the_database_is_inside_a_folder_whose_name_means_something_in_a_url(terminal):
+    terminal.hide_broker_servers()
+    home = terminal.folder / "new%20shop?" / "home"
+    terminal("run", terminal.save("empty.bpmn", EMPTY), ORVANTA_HOME=str(home)).ends()
+    assert (home / "orvanta.db").exists()
