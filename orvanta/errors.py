@@ -98,7 +98,7 @@ class BusinessError(OrvantaError):
         self.message = message
 
     def __str__(self) -> str:
-        return self.message or self.code
+        return str(self.message or self.code)
 
 
 def throw_business_error(code: str, message: str = "") -> NoReturn:

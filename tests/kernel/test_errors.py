@@ -130,6 +130,12 @@ def test_a_numeric_code_matches_as_text(box):
     assert caught(box) == ["on_404"]
 
 
+@pytest.mark.parametrize(("arguments", "text"), [((404,), "404"), (("E", KeyError("k")), "'k'")])
+def test_a_business_error_prints_a_code_or_message_that_is_not_text(box, arguments, text):
+    failing(box, BusinessError(*arguments))
+    assert box.incidents()[0].error["message"] == text
+
+
 def test_a_script_asserts_a_code(box):
     source = "import orvanta\ndef main(): orvanta.throw_business_error('E', 'no')"
     box.run(script("a", source), catching("a", "E"), flow("start", "a"))

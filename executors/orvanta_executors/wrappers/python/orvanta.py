@@ -12,7 +12,7 @@ class BusinessError(Exception):
         self.message = message
 
     def __str__(self) -> str:
-        return self.message or str(self.code)
+        return str(self.message or self.code)
 
 
 def throw_business_error(code: str, message: str = "") -> NoReturn:
