@@ -16,6 +16,7 @@ from celery import Celery, bootsteps, signals
 from celery.apps.worker import Worker
 from celery.utils.functional import maybe_list
 from celery.utils.text import str_to_list
+from celery.worker.consumer import Consumer
 from celery.worker.control import Panel
 
 from orvanta import registry
@@ -66,6 +67,10 @@ def _prepare_database() -> None:
 
 
 class OrvantaWorker(Worker):
+    def setup_defaults(self, **options: Any) -> None:
+        super().setup_defaults(**options)
+        self.consumer_cls = OrvantaConsumer
+
     def setup_queues(self, include: Any, exclude: Any = None) -> None:
         try:
             _prepare_database()
@@ -77,6 +82,14 @@ class OrvantaWorker(Worker):
         # A full collection of all that is imported would pause a group of jobs for 50 ms.
         gc.freeze()
         super().setup_queues(queues, exclude)
+
+
+class OrvantaConsumer(Consumer):
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        # If the broker goes in mid-acknowledgement, kombu trips over its own half-closed
+        # channel, and the worker would exit. Housekeeping recovers what that channel held.
+        with suppress(AttributeError):
+            super().on_connection_error_after_connected(exc)
 
 
 class Housekeeping(bootsteps.StartStopStep):

@@ -44,6 +44,16 @@ def assert_each_step_committed_once(runs):
         assert not run.stage.engine.incidents(instance_id=run.id, status=None)
 
 
+def assert_both_workers_answer(stage):
+    def answers():
+        assert [process.poll() for process in stage.processes.values()] == [None, None]
+        # A new connection, since the client's pooled ones have died with the broker.
+        with stage.client.connection_for_write() as connection:
+            return stage.client.control.ping(timeout=2, limit=2, connection=connection)
+
+    until(lambda: len(answers()) == 2)
+
+
 def test_every_instance_finishes_when_one_publish_in_three_is_dropped(stage):
     name, dropped = mixed_process(stage), stage.folder / "lossy"
     dropped.touch()
@@ -72,8 +82,23 @@ def test_every_instance_finishes_when_redis_restarts_three_times_and_once_empty(
         stage.broker.start()
     assert_each_step_committed_once(runs)
     assert all(len(run.marks()) == len(STEPS) for run in runs)
-    assert [process.poll() for process in stage.processes.values()] == [None, None]
-    assert len(stage.client.control.ping(timeout=30, limit=2)) == 2
+    assert_both_workers_answer(stage)
+
+
+@by_default
+def test_a_worker_survives_losing_redis_while_it_acknowledges_a_message(stage):
+    name, held = stage.deploy(script("a"), "start > a > end"), stage.folder / "held-ack"
+    held.touch()
+    run = stage.run(name)
+    until(lambda: lines(held))
+    stage.broker.stop()
+    held.unlink()
+    try:
+        until(lambda: any("Couldn't ack" in stage.log(name) for name in stage.processes))
+    finally:
+        stage.broker.start()
+    run.ends()
+    assert_both_workers_answer(stage)
 
 
 @by_default
@@ -100,8 +125,10 @@ def test_restarts_of_postgresql_strand_nothing_and_spend_no_attempt(stage, datab
         for run in runs:
             run.release("b")
         runs += [stage.run(name) for _ in range(5)]
-        until(lambda seen=complaints: stage.log("one").count("cannot use") > seen)
-        database.start()
+        try:
+            until(lambda seen=complaints: stage.log("one").count("cannot use") > seen)
+        finally:
+            database.start()
     assert_each_step_committed_once(runs)
     assert all(outcome(run.caller) == run.instance().result for run in runs)
     assert len(stage.engine.instances(process=name)) == len(runs)

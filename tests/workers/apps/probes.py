@@ -10,7 +10,7 @@ from pathlib import Path
 
 import step as script
 from celery import current_task, signals
-from kombu.transport.redis import Channel
+from kombu.transport.redis import Channel, QoS
 
 import orvanta
 
@@ -78,3 +78,16 @@ def _unreliable_put(channel, queue, message, **options):
 
 
 Channel._put = _unreliable_put
+
+_ack = QoS.ack
+
+
+def _held_ack(qos, tag):
+    if Path("held-ack").exists():
+        _append("held-ack", tag)
+    while Path("held-ack").exists():
+        time.sleep(0.02)
+    _ack(qos, tag)
+
+
+QoS.ack = _held_ack
