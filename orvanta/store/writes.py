@@ -20,6 +20,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    text,
 )
 from sqlalchemy.dialects.postgresql import psycopg
 from sqlalchemy.sql.dml import UpdateBase
@@ -58,8 +59,13 @@ class Writes:
     def flush(self, connection: Connection) -> None:
         if not self._rows:
             return
-        if is_postgresql(connection):
+        if connection.dialect.paramstyle == "pyformat":
             connection.exec_driver_sql(*self.as_statement(None))
+        elif is_postgresql(connection):
+            # A caller's connection may have a driver that marks parameters in another way.
+            statement, documents = self.as_statement(None)
+            portable = statement % {name: f"(:{name})" for name in documents}
+            connection.execute(text(portable), documents)
         else:
             for shape, rows in self._take().items():
                 renamed = [{f"new_{name}": value for name, value in row.items()} for row in rows]
@@ -77,11 +83,11 @@ class Writes:
         and still at them, and selects their ids.
         """
         groups = self._take()
-        text, names = _combined(frozenset(groups), revisions is not None)
+        statement, names = _combined(frozenset(groups), revisions is not None)
         documents = {names[shape]: as_json(rows) for shape, rows in groups.items()}
         if revisions is not None:
             documents["expected"] = _expected(revisions)
-        return text, documents
+        return statement, documents
 
     def _take(self) -> dict[Shape, list[Values]]:
         groups: dict[Shape, list[Values]] = {}

@@ -168,3 +168,20 @@ def test_a_sqlite_engine_that_opens_its_own_transactions_is_joined(tmp_path):
             connection.commit()
         assert [instance.id for instance in box.instances()] == [kept.id]
     engine.dispose()
+
+
+def test_the_connection_may_have_another_postgresql_driver(postgres):
+    url = postgres.create_database()
+    engine = create_engine(url.replace(":", "+pg8000:", 1))
+    with Sandbox(database_url=url) as box:
+        box.deploy(MODEL)
+        with engine.begin() as connection:
+            order = box.start("order", business_key="k", idempotency_key="1", connection=connection)
+            box.message("paid", {"rate": "5% :x"}, correlation_key="k", connection=connection)
+        box.advance()
+        [task] = box.user_tasks()
+        with engine.begin() as connection:
+            box.complete_task(task.id, connection=connection)
+        box.advance()
+        assert box.instance(order.id).result == {"rate": "5% :x"}
+    engine.dispose()
