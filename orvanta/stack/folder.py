@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -59,6 +60,9 @@ class Folder:
             if not self.path.exists():
                 self.path.mkdir(0o700, parents=True, exist_ok=True)
                 (self.path / ".gitignore").write_text("*\n")
+            if self.path.stat().st_mode & stat.S_ISVTX:
+                # Making a folder such as /tmp private would lock every other user out of it.
+                raise PermissionError(0, "other users share that folder")
             self.path.chmod(0o700)
             self.members.touch()
         except OSError as error:

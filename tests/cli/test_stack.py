@@ -220,3 +220,12 @@ def test_the_database_is_inside_a_folder_whose_name_means_something_in_a_url(ter
     home = terminal.folder / "new%20shop?" / "home"
     terminal("run", terminal.save("empty.bpmn", EMPTY), ORVANTA_HOME=str(home)).ends()
     assert (home / "orvanta.db").exists()
+
+
+def test_a_folder_that_users_share_is_not_made_private(terminal):
+    shared = terminal.folder / "shared"
+    shared.mkdir()
+    shared.chmod(0o1777)
+    command = terminal("run", terminal.save("empty.bpmn", EMPTY), ORVANTA_HOME=str(shared))
+    assert "other users share that folder" in command.ends(1).err
+    assert stat.S_IMODE(shared.stat().st_mode) == 0o1777
