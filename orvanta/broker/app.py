@@ -6,7 +6,9 @@ from typing import Any
 from celery import Celery
 from celery.app.utils import Settings
 from celery.loaders.base import BaseLoader
+from kombu.entity import Exchange, Queue
 
+from orvanta.outbox import ENGINE_QUEUE
 from orvanta.settings import Broker
 
 PASS_TASK = "orvanta.pass"
@@ -39,6 +41,9 @@ def configuration(broker: Broker) -> dict[str, Any]:
         "broker_transport_options": options | broker.transport_options,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
+        # Or `celery -A orvanta purge` and `call` would act on the user's own default queue.
+        "task_queues": [Queue(ENGINE_QUEUE, Exchange(ENGINE_QUEUE), ENGINE_QUEUE)],
+        "task_routes": {"orvanta.*": {"queue": ENGINE_QUEUE}},
         "worker_send_task_events": True,
         # A long job must not hold other work in its worker's buffer.
         "worker_prefetch_multiplier": 1,

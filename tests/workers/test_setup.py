@@ -60,6 +60,14 @@ def test_a_plain_worker_makes_its_tables_and_serves_what_it_can_but_never_celery
     assert set(stage.redis.info("keyspace")) == {"db0"}
 
 
+def test_celerys_call_and_purge_leave_the_users_queue_alone(stage):
+    stage.client.send_task("shop.add", (1, 2), ignore_result=True)
+    assert stage.spawn("call", "call", "orvanta.processes").wait(PATIENCE) == 0
+    assert (stage.redis.llen("orvanta"), stage.redis.llen("celery")) == (1, 1)
+    assert stage.spawn("purge", "purge", "--force").wait(PATIENCE) == 0
+    assert (stage.redis.llen("orvanta"), stage.redis.llen("celery")) == (0, 1)
+
+
 def test_a_job_runs_only_on_a_worker_that_consumes_its_queue(postgres, tmp_path, shortcuts):
     with staged(postgres, tmp_path, shortcuts=shortcuts) as stage:
         served = {"engine": "orvanta", "python": "orvanta.python3", "shell": "orvanta.bash"}
