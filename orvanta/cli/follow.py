@@ -76,6 +76,8 @@ class Follower:
     def _advice(self, instance: Instance, token: Token) -> str | None:
         if command := describe.hint(instance, token):
             return f"In another terminal: {command}"
+        if token.state == "active" and not self._own_workers:
+            return "If no worker is running, start one: celery -A orvanta worker"
         before, _, queue = (token.waiting_for or "").partition("a worker on the queue ")
         if before or not queue:
             return None

@@ -229,3 +229,10 @@ def test_a_folder_that_users_share_is_not_made_private(terminal):
     command = terminal("run", terminal.save("empty.bpmn", EMPTY), ORVANTA_HOME=str(shared))
     assert "other users share that folder" in command.ends(1).err
     assert stat.S_IMODE(shared.stat().st_mode) == 0o1777
+
+
+def test_run_on_configured_servers_says_how_to_start_the_first_worker(terminal):
+    with Redis() as broker:
+        urls = {"ORVANTA_DATABASE_URL": "sqlite:///own.db", "ORVANTA_BROKER_URL": broker.url}
+        command = terminal("run", terminal.save("empty.bpmn", EMPTY), **urls)
+        command.says("If no worker is running, start one: celery -A orvanta worker")
