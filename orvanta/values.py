@@ -34,6 +34,8 @@ def _too_deep(text: bytes) -> bool:
 
 def encode(value: object, what: str) -> msgspec.Raw:
     """Give the exact JSON for a value, or say why `what` has none."""
+    if type(value) is bool or value is None or (type(value) is int and value.bit_length() < 64):
+        return msgspec.Raw(msgspec.json.encode(value))  # nothing to check, and much quicker
     try:
         # A script's own encoder, so that a handler's result is the same as a script's.
         text = orvanta_wire.encode(value)

@@ -34,7 +34,7 @@ _Key = tuple[str, str, str, Resource | None]
 
 def _key(script: Script, resource: Resource | None) -> _Key:
     """One text is one script, whichever tasks hold it. A file's extension may pick a dialect."""
-    return script.language, script.source, os.path.splitext(script.name)[1], resource  # noqa: PTH122
+    return script.language, script.source, script.name.partition(".")[2], resource
 
 
 @cache

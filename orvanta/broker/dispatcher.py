@@ -1,7 +1,6 @@
 """The dispatcher that publishes through Celery."""
 
 import logging
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -109,7 +108,10 @@ class CeleryDispatcher:
         """Show a task that was taken from its queue outside Celery's own loop."""
         shown = request.shadow or request.task, request.get("argsrepr")
         lineage = request.root_id, request.parent_id
-        self.events.add(self.hostname, *events.begun(request.id, *shown, *lineage, kwargs=request.get("kwargsrepr")))
+        self.events.add(
+            self.hostname,
+            *events.begun(request.id, *shown, *lineage, kwargs=request.get("kwargsrepr")),
+        )
 
     def refuse(self, request: Context, error: Exception) -> None:
         """Fail such a task."""

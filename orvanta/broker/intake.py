@@ -97,7 +97,10 @@ class Intake:
             args, kwargs, embed = loads(
                 body, envelope.content_type, "utf-8", accept={"application/json"}
             )
-            replies = {name: properties.get(name) for name in ("reply_to", "correlation_id", "delivery_info")}
+            replies = {
+                name: properties.get(name)
+                for name in ("reply_to", "correlation_id", "delivery_info")
+            }
             return Context(headers | (embed or {}) | replies, args=args, kwargs=kwargs)
         except Exception:
             return None  # Celery's own loop reports whatever is wrong with it
@@ -128,7 +131,9 @@ class Intake:
             message = msgspec.json.decode(stored)
             message["headers"]["redelivered"] = True
             message["properties"].setdefault("delivery_info", {})["redelivered"] = True
-            client.pipeline().rpush(queue, msgspec.json.encode(message)).zrem(PARKED, stored).execute()
+            client.pipeline().rpush(queue, msgspec.json.encode(message)).zrem(
+                PARKED, stored
+            ).execute()
 
     def head(self, queue: str) -> bytes | None:
         return self.app.backend.client.lindex(queue, -1) if self.is_possible else None

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,7 +15,6 @@ from orvanta.engine.core import Core
 from orvanta.engine.watch import Watch
 from orvanta.kernel.changes import JobInput
 from orvanta.kernel.state import JobFailure
-from functools import cached_property
 from orvanta.kernel.variables import decode_index
 from orvanta.model.definition import CeleryCall, HandlerCall, ScriptCall, Work
 from orvanta.store import live
@@ -127,7 +127,9 @@ class Executor:
 
     def run_script(self, job: Claimed, call: ScriptCall) -> Outcome:
         try:
-            signature = self.scripts.signature(call.script)
+            signature = self.scripts.signature(
+                call.script, resource=call.resource, stop=job.watch.stop
+            )
         except ScriptError as error:
             raise NotRunError.unrunnable("ScriptError", str(error)) from None
         arguments = self.arguments(job, signature)

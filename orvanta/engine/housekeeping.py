@@ -8,9 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from orvanta.kernel.changes import IncidentReport
-from orvanta.kernel.triggers import Fault
-from orvanta.engine.transaction import PASS_GRACE_SECONDS
 from typing import Any
 
 from orvanta.engine import ids, waiters
@@ -19,9 +16,10 @@ from orvanta.engine.effects import FIRST_RESEND_SECONDS
 from orvanta.engine.held import Ending, message_for
 from orvanta.engine.instance import decode_state
 from orvanta.engine.jobs import FIRST_LOOKUP_SECONDS, Jobs, post
-from orvanta.engine.transaction import Transaction
+from orvanta.engine.transaction import PASS_GRACE_SECONDS, Transaction
 from orvanta.errors import DatabaseUnavailableError
-from orvanta.kernel.triggers import Repair, Resume
+from orvanta.kernel.changes import IncidentReport
+from orvanta.kernel.triggers import Fault, Repair, Resume
 from orvanta.store import leases, live, tables
 from orvanta_executors import Failure, Outcome
 
@@ -106,7 +104,9 @@ class Housekeeper:
         moved = core.run_passes(self._wary_caller(), inboxes)
         # A pass that has been tried before runs alone, so that it can harm no other.
         for limit, again in (BATCH, False), (1, True):
-            take = partial(live.try_overdue_passes, limit=limit, delay=PASS_GRACE_SECONDS, again=again)
+            take = partial(
+                live.try_overdue_passes, limit=limit, delay=PASS_GRACE_SECONDS, again=again
+            )
             tries = {row.instance_id: row.tries for row in core.database.single(take)}
             if max(tries.values(), default=0) <= MAX_LAPSES:
                 moved += core.run_passes(self.caller, tries)

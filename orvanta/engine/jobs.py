@@ -170,7 +170,13 @@ class Jobs:
         task_id = ids.foreign_task_id(job_id)
         arguments = {name: decode(value) for name, value in job.given.inputs.items()}
         task = ForeignTask(
-            lineage_of(row, caller.task_id), job_id, task_id, call.name, call.queue, arguments, core.database.id
+            lineage_of(row, caller.task_id),
+            job_id,
+            task_id,
+            call.name,
+            call.queue,
+            arguments,
+            core.database.id,
         )
         columns = {"status": "forwarded", "task_id": task_id}
         try:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
-from orvanta.model.definition import Definition
 from dataclasses import dataclass, field
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Raw, structs
 from sqlalchemy import Connection, exc
@@ -26,6 +23,7 @@ from orvanta.kernel.changes import Changes, HistoryEntry, IncidentReport
 from orvanta.kernel.context import PassContext
 from orvanta.kernel.state import LIVE, MessageWait, Status, Untold
 from orvanta.kernel.triggers import Fault, Resume, Trigger
+from orvanta.model.definition import Definition
 from orvanta.outbox import Answer, JobMessage, PassMessage, PassReport
 from orvanta.store import live, mailbox, tables
 from orvanta.store.writes import Writes

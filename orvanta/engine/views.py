@@ -46,7 +46,9 @@ def _optional(timestamp: float | None) -> datetime | None:
 def variables_of(
     connection: Connection, by_instance: Mapping[str, Variables]
 ) -> dict[str, dict[str, Any]]:
-    indexes = live.large_values(connection, [(k, v.index) for k, v in by_instance.items() if v.index])
+    indexes = live.large_values(
+        connection, [(k, v.index) for k, v in by_instance.items() if v.index]
+    )
     rows = {
         key: (decode_index(indexes[key, found.index]) if found.index else {}) | found.large
         for key, found in by_instance.items()

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,14 +23,23 @@ IDLE_TICKS = 20
 logger = logging.getLogger("orvanta")
 
 
-@dataclass(eq=False)
 class Watch:
-    job: Any
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Set once the job is cancelled, or another worker has claimed it."""
-    on_tick: Callable[[], None] | None = None
-    checked: float = field(default_factory=time.monotonic)
-    renewed: float = field(default_factory=time.monotonic)
+    """Watches one job for the length of a `with` block."""
+
+    __slots__ = ("_watches", "checked", "job", "on_tick", "renewed", "stop")
+
+    def __init__(self, job: Any, watches: set["Watch"]) -> None:
+        self.job, self._watches = job, watches
+        self.stop = threading.Event()
+        """Set once the job is cancelled, or another worker has claimed it."""
+        self.on_tick: Callable[[], None] | None = None
+        self.checked = self.renewed = time.monotonic()
+
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watches.discard(self)
 
 
 class Watcher:
@@ -44,14 +52,10 @@ class Watcher:
         self._running_in: int | None = None
         """The process whose thread is watching; a fork does not inherit the thread."""
 
-    @contextmanager
-    def watching(self, job: Any) -> Iterator[Watch]:
-        watch = Watch(job)
+    def watching(self, job: Any) -> Watch:
+        watch = Watch(job, self._watches)
         self._add(self._watches, watch)
-        try:
-            yield watch
-        finally:
-            self._watches.discard(watch)
+        return watch
 
     @contextmanager
     def guarding(self, guard: Callable[[], None]) -> Iterator[None]:

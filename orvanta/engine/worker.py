@@ -39,7 +39,9 @@ class WorkerEngine(Engine):
 
     def in_task(self, task_id: str, root_id: str | None, *, runs_passes: bool = True) -> Self:
         caller = self._caller
-        return self._as(Caller(caller.workspace, caller.actor, runs_passes, task_id, root_id or task_id))
+        return self._as(
+            Caller(caller.workspace, caller.actor, runs_passes, task_id, root_id or task_id)
+        )
 
     def housekeeper(self) -> Housekeeper:
         return Housekeeper(self._jobs, self._caller)

@@ -20,7 +20,9 @@ class Clock(Protocol):
 
 
 class ScriptEngine(Protocol):
-    def signature(self, script: Script) -> Signature: ...
+    def signature(
+        self, script: Script, *, resource: str | None = None, stop: Event | None = None
+    ) -> Signature: ...
 
     def run(
         self,

@@ -25,7 +25,6 @@ from orvanta.kernel.variables import Memory
 from orvanta.model.definition import Body, Definition
 
 
-
 class Ledger:
     def __init__(self, state: State, context: PassContext, changes: Changes) -> None:
         self.state = state

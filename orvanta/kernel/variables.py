@@ -133,7 +133,9 @@ class Memory:
         return self._changes.values.get(row) or self._ledger.context.load_value(row)
 
     def _declared(self, scope: Scope) -> frozenset[str]:
-        body = None if scope.element is None else self._ledger.definition.nodes[scope.element].detail
+        body = (
+            None if scope.element is None else self._ledger.definition.nodes[scope.element].detail
+        )
         return body.declared if isinstance(body, Body) else frozenset()
 
 

@@ -6,16 +6,19 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, exc, make_url
 
 from orvanta.errors import ConfigurationError, DatabaseUnavailableError
 from orvanta.store import schema
 from orvanta.store.writes import Writes
+
+if TYPE_CHECKING:
+    from orvanta.store.express import Express
 
 T = TypeVar("T")
 Kind = Literal["glance", "read", "write", "single"]
@@ -29,7 +32,7 @@ _databases: weakref.WeakSet["Database"] = weakref.WeakSet()
 def _forget_inherited_connections() -> None:
     for database in _databases:
         database.engine.dispose(close=False)
-        database._cursors = []
+        database._expresses = []
 
 
 os.register_at_fork(after_in_child=_forget_inherited_connections)
@@ -48,28 +51,9 @@ def _parse(text: str) -> URL:
     raise ConfigurationError(f"the database must be PostgreSQL or SQLite, not {url.drivername}")
 
 
-class _Replanner:
-    """Makes a busy connection plan its statements afresh, a few times a second.
-
-    PostgreSQL keeps a plan until the next ANALYZE. One that it made while a table was empty may
-    use any index, and would make every step slower as the table fills.
-    """
-
-    USES, SECONDS = 16, 0.25
-
-    def __init__(self, driver: Any) -> None:
-        self._driver, self._uses, self._since = driver, 0, time.monotonic()
-
-    def before_use(self) -> None:
-        self._uses += 1
-        if self._uses >= self.USES and (now := time.monotonic()) - self._since > self.SECONDS:
-            self._uses, self._since = 0, now
-            # Inside DO, or the driver would also drop its prepared statements.
-            with suppress(Exception):  # a dead connection is the next statement's to report
-                self._driver.execute("DO $$ BEGIN DISCARD PLANS; END $$")
-
-
 def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
+    from orvanta.store.express import Replanner  # psycopg is slow to load, and SQLite needs none
+
     defaults = {"connect_timeout": 10, "client_encoding": "utf8", "application_name": "orvanta"}
     engine = create_engine(
         url,
@@ -84,7 +68,7 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, record: Any) -> None:
-        record.info["replanner"] = _Replanner(connection)
+        record.info["replanner"] = Replanner(connection)
         # A frozen worker must not keep an instance locked. And every query here has an index:
         # a scan planned while a table was small would stay cached after the table has grown.
         connection.execute(
@@ -145,7 +129,7 @@ class Database:
         self.engine = (
             _sqlite_engine(parsed) if self.is_sqlite else _postgresql_engine(parsed, lease_seconds)
         )
-        self._cursors: list[tuple[Any, _Replanner]] = []
+        self._expresses: list[Express] = []
         _databases.add(self)
 
     @cached_property
@@ -180,27 +164,31 @@ class Database:
     def commit_unchanged(self, writes: Writes, revisions: Mapping[str, int]) -> set[str]:
         """Commit the rows of the instances that are still at these revisions, and give their ids.
 
-        This is the one statement of a step. The pool and result objects would double its cost, so
-        it keeps cursors of its own. It is never repeated, and its errors are the driver's.
+        It is never repeated, and on PostgreSQL its errors are the driver's.
         """
         if not revisions:
             return set()
         if self.is_sqlite:
             return self._run(lambda c: writes.flush_unchanged(c, revisions), "write")
         try:
-            cursor, replanner = self._cursors.pop()
+            express = self._expresses.pop()
         except IndexError:
-            pooled = self.engine.raw_connection()
-            cursor, replanner = pooled.cursor(), pooled.info["replanner"]
-            pooled.detach()
-        replanner.before_use()
+            express = self._new_express()
         try:
-            unchanged = {key for (key,) in cursor.execute(*writes.as_statement(revisions)).fetchall()}
+            unchanged = express.commit_unchanged(writes.take(), revisions)
         except BaseException:
-            cursor.connection.close()
+            express.connection.close()
             raise
-        self._cursors.append((cursor, replanner))
+        self._expresses.append(express)
         return unchanged
+
+    def _new_express(self) -> "Express":
+        from orvanta.store.express import Express
+
+        pooled = self.engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        return Express(connection)
 
     def join(self, connection: Connection, work: Callable[[Connection], T]) -> T:
         """Run `work` inside the caller's transaction, which a refusal leaves as it was."""
@@ -215,8 +203,8 @@ class Database:
                 return work(connection)
 
     def close(self) -> None:
-        while self._cursors:
-            self._cursors.pop()[0].connection.close()
+        while self._expresses:
+            self._expresses.pop().connection.close()
         self.engine.dispose()
 
     def _is_same_file(self, connection: Connection) -> bool:

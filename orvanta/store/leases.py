@@ -9,10 +9,8 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import (
-    ColumnElement,
     Connection,
     Executable,
-    FromClause,
     bindparam,
     exists,
     func,
@@ -85,7 +83,11 @@ def renew(connection: Connection, job: Any, lease: float, **columns: Any) -> boo
 def _unfenced(dialect: str) -> Executable:
     held = records(dialect, "held", jobs.c.instance_id, jobs.c.number, jobs.c.claims)
     is_unfinished = _status.in_([literal_column(f"'{s}'") for s in UNFINISHED])
-    query = select(jobs.c.instance_id, jobs.c.number).select_from(held).join(jobs, keyed(dialect, jobs, held))
+    query = (
+        select(jobs.c.instance_id, jobs.c.number)
+        .select_from(held)
+        .join(jobs, keyed(dialect, jobs, held))
+    )
     query = query.where(is_unfinished, jobs.c.claims == held.c.claims)
     return query.with_for_update(key_share=True, of=jobs)
 

@@ -1,15 +1,13 @@
 """Queries that passes and housekeeping make on instances and their waits."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Any
 
-from functools import cache
-from orvanta.store.sql import keyed
-from orvanta.store.sql import as_json, records
-from sqlalchemy import Executable
 from sqlalchemy import (
     BindParameter,
     Connection,
+    Executable,
     bindparam,
     exists,
     func,
@@ -20,7 +18,7 @@ from sqlalchemy import (
 
 from orvanta.kernel.state import LIVE
 from orvanta.store import tables
-from orvanta.store.sql import NOW, Row, insert_if_absent, inserting_absent
+from orvanta.store.sql import NOW, Row, as_json, insert_if_absent, inserting_absent, keyed, records
 from orvanta.store.tables import inbox, instances, jobs, receipts, timers, values, waiters
 
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
@@ -58,7 +56,11 @@ def status(connection: Connection, workspace: str, instance_id: str) -> str | No
 @cache
 def _values(dialect: str) -> Executable:
     keys = records(dialect, "keys", values.c.instance_id, values.c.number)
-    return select(values.c.instance_id, values.c.number, values.c.value).select_from(keys).join(values, keyed(dialect, values, keys))
+    return (
+        select(values.c.instance_id, values.c.number, values.c.value)
+        .select_from(keys)
+        .join(values, keyed(dialect, values, keys))
+    )
 
 
 def large_values(
@@ -119,7 +121,9 @@ def overdue_inboxes(connection: Connection, limit: int) -> set[str]:
     return set(connection.scalars(query.limit(limit)))
 
 
-def try_overdue_passes(connection: Connection, limit: int, delay: float, *, again: bool) -> Sequence[Row]:
+def try_overdue_passes(
+    connection: Connection, limit: int, delay: float, *, again: bool
+) -> Sequence[Row]:
     """Count a try at each of these passes beforehand, since it may not survive to say so."""
     tried = instances.c.tries > 0 if again else instances.c.tries == 0
     overdue = select(instances.c.instance_id).where(instances.c.pass_at <= NOW, tried)

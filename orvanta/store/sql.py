@@ -7,16 +7,18 @@ from typing import Any
 
 import msgspec
 import sqlalchemy
-from sqlalchemy import ColumnElement, and_, any_
 from sqlalchemy import (
     JSON,
     Column,
+    ColumnElement,
     Connection,
     Double,
     Executable,
     FromClause,
     Table,
     Text,
+    and_,
+    any_,
     bindparam,
     cast,
     column,
@@ -88,7 +90,9 @@ def keyed(dialect: str, table: Table, rows: FromClause) -> ColumnElement[bool]:
     and keeps that plan. `= ANY` leaves it no way but a look-up for each row.
     """
     if dialect == "postgresql":
-        return and_(*(key == any_(postgresql.array([rows.c[key.name]])) for key in table.primary_key))
+        return and_(
+            *(key == any_(postgresql.array([rows.c[key.name]])) for key in table.primary_key)
+        )
     return and_(*(key == rows.c[key.name] for key in table.primary_key))
 
 

@@ -13,13 +13,13 @@ from functools import partial
 from celery.utils.nodenames import node_format
 
 from orvanta.broker.abandoned import Abandoned
+from orvanta.celery import app
 from orvanta.engine.housekeeping import Chore
 from orvanta.engine.jobs import patiently
 from orvanta.errors import DatabaseUnavailableError
 from orvanta.outbox import ENGINE_QUEUE
-from orvanta.celery import app
-from orvanta_tasks.stand_in import StandIn
 from orvanta_tasks.runtime import dispatcher, engine, settings
+from orvanta_tasks.stand_in import StandIn
 
 PAUSE_AFTER_ERROR_SECONDS = 0.5
 # However large the tables grow, a slow chore takes no more than this share of the time.

@@ -27,7 +27,9 @@ class StandIn:
         if head is not None and head == self._head:
             if time.monotonic() - self._since < STUCK_SECONDS:
                 return
-            taken = intake.take(ENGINE_QUEUE, lambda h: h.get("task") in app.tasks, BATCH, park=True)
+            taken = intake.take(
+                ENGINE_QUEUE, lambda h: h.get("task") in app.tasks, BATCH, park=True
+            )
             if taken:
                 for message in intake.without_answered(taken):
                     _serve(message.request)
@@ -47,6 +49,8 @@ def _serve(request: Context) -> None:
         task, request.id, request.args, request.kwargs, fields, app=app, hostname=post.hostname
     )
     if failure is None:
-        post.events.add(post.hostname, events.succeeded(request.id, shown or repr(result), seconds or 0))
+        post.events.add(
+            post.hostname, events.succeeded(request.id, shown or repr(result), seconds or 0)
+        )
     elif failure.state == "FAILURE":
         post.events.add(post.hostname, events.failed(request.id, failure.retval))

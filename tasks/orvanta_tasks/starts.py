@@ -8,7 +8,6 @@ from celery import Celery, Task
 from celery.app.task import Context
 from celery.exceptions import Ignore
 
-from orvanta.broker import events
 from orvanta.broker.answers import deferred
 from orvanta.broker.app import PASS_TASK, TASK_FAILED, TASK_RETURNED, job_task
 from orvanta.broker.intake import Taken
@@ -115,10 +114,12 @@ def _serve(engine: WorkerEngine, task: Task, own: Start, taken: Sequence[Taken])
         started = _start_each(engine, starts, requests)
     plain = [s.instance_id for s in starts if s.waiter is None and s.instance_id in started]
     records = engine.instances_by_id([started[key] for key in plain])
-    post.answer([
-        Answer(requests[key].id, deferred(requests[key]), "completed", to_json(record), False)
-        for key, record in zip(plain, records, strict=True)
-    ])
+    post.answer(
+        [
+            Answer(requests[key].id, deferred(requests[key]), "completed", to_json(record), False)
+            for key, record in zip(plain, records, strict=True)
+        ]
+    )
     post.intake.settle(taken)
 
 

@@ -115,7 +115,9 @@ class Housekeeping(bootsteps.StartStopStep):
         # The housekeeper runs no job, so it must keep none.
         environment, mode = os.environ | {"ORVANTA_SHORTCUTS": "false"}, "first"
         while not self._stopping.is_set():
-            self._process = subprocess.Popen([*command, mode], stdin=subprocess.PIPE, bufsize=0, env=environment)
+            self._process = subprocess.Popen(
+                [*command, mode], stdin=subprocess.PIPE, bufsize=0, env=environment
+            )
             mode = "again"
             status = self._process.wait()
             if not self._stopping.wait(RESTART_SECONDS):
