@@ -23,7 +23,7 @@ from orvanta.kernel.triggers import Fault, Repair, Resume
 from orvanta.store import leases, live, tables
 from orvanta_executors import Failure, Outcome
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.18
 MAX_LAPSES = 5
 MAX_RESEND_SECONDS = 30.0
 MAX_LOOKUP_SECONDS = 30.0
@@ -57,6 +57,8 @@ class Housekeeper:
         self.caller = caller
         self._audited_until = ""
         self._suspects: set[tuple[str, int, float]] = set()
+        # The last tick's findings, which spare the slow chores a query each while all is well.
+        self._jobs_are_due = self._answers_are_due = True
         self._reap_from = self._wary_until = 0.0
 
     def tick(self) -> float:
@@ -65,6 +67,7 @@ class Housekeeper:
         began = time.monotonic()
         try:
             agenda = core.database.glance(live.agenda)
+            self._jobs_are_due, self._answers_are_due = agenda.jobs, agenda.answers
             due_in = (
                 TICK_SECONDS if agenda.next_timer is None else agenda.next_timer - core.timestamp()
             )
@@ -75,7 +78,7 @@ class Housekeeper:
             raise
         if core.database.is_sqlite and time.monotonic() - began > core.lease_seconds / 2:
             self._after_outage()
-        return 0.0 if moved else min(TICK_SECONDS, due_in if due_in > 0 else TICK_SECONDS / 5)
+        return 0.0 if moved else min(TICK_SECONDS, due_in if due_in > 0 else TICK_SECONDS / 9)
 
     def slow_chores(self) -> list[Chore]:
         """These may wait on the broker, so they must not share a thread with `tick`."""
@@ -84,7 +87,7 @@ class Housekeeper:
             Chore(self.resend_lost_jobs, 1.0),
             Chore(self.look_up_forwarded_jobs, 1.0),
             Chore(self.repeat_answers, 2.0),
-            Chore(self.repair_stranded, 5.0),
+            Chore(self.repair_stranded, 10.0),
         ]
 
     def _after_outage(self) -> None:
@@ -205,7 +208,7 @@ class Housekeeper:
                 transaction.writes.update(tables.waiters, key | {"send_at": waiters.RESEND_SECONDS})
                 transaction.outbox.answers.append((row.instance_id, waiters.replay(row)))
 
-        if self.core.database.glance(live.any_answer_overdue):
+        if self._answers_are_due:
             self.core.transact(self.caller, take)
 
     def repair_stranded(self) -> None:
@@ -238,7 +241,8 @@ class Housekeeper:
 
     def _any_due(self, status: str) -> bool:
         """Looking first spares SQLite's write lock."""
-        return self.core.database.glance(lambda connection: leases.any_due(connection, status))
+        glance = self.core.database.glance
+        return self._jobs_are_due and glance(lambda connection: leases.any_due(connection, status))
 
 
 def _repair(stored: set[int], pass_at: float | None) -> Repair:

@@ -59,7 +59,7 @@ class Express:
             compiled = statements.for_documents(tuple(groups), "numeric_dollar", is_guarded=True)
             given = documents(groups) | expected(revisions)
             values = [given[name] for name in compiled.positiontup or ()]
-        parameters = [None if value is None else str(value).encode() for value in values]
+        parameters: list[Any] = [None if value is None else str(value).encode() for value in values]
         result = self.connection.pgconn.exec_prepared(self._name(compiled.string), parameters)
         _check(result)
         return {(result.get_value(row, 0) or b"").decode() for row in range(result.ntuples)}

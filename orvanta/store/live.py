@@ -82,10 +82,6 @@ def unanswered_waiters(connection: Connection, task_ids: Collection[str]) -> Seq
     return connection.execute(query).all()
 
 
-def any_answer_overdue(connection: Connection) -> bool:
-    return bool(connection.scalar(select(exists().where(waiters.c.send_at <= NOW))))
-
-
 def overdue_answers(connection: Connection, limit: int) -> Sequence[Row]:
     query = select(waiters).where(waiters.c.send_at <= NOW).limit(limit)
     return connection.execute(query.with_for_update(key_share=True, skip_locked=True)).all()
@@ -138,11 +134,13 @@ _agenda = select(
     select(func.min(timers.c.due)).scalar_subquery().label("next_timer"),
     exists().where(instances.c.pass_at <= NOW).label("passes"),
     exists().where(inbox.c.pass_at <= NOW).label("inboxes"),
+    exists().where(jobs.c.check_at <= NOW).label("jobs"),
+    exists().where(waiters.c.send_at <= NOW).label("answers"),
 )
 
 
 def agenda(connection: Connection) -> Row:
-    """The next due time, and whether a pass is overdue, in one cheap query."""
+    """The next due time, and what kinds of row are overdue, in one cheap query."""
     return connection.execute(_agenda).one()
 
 

@@ -19,7 +19,7 @@ from orvanta.engine.jobs import patiently
 from orvanta.errors import DatabaseUnavailableError
 from orvanta.outbox import ENGINE_QUEUE
 from orvanta_tasks.runtime import dispatcher, engine, settings
-from orvanta_tasks.stand_in import StandIn
+from orvanta_tasks.stand_in import LOOK_SECONDS, serve_while_stuck
 
 PAUSE_AFTER_ERROR_SECONDS = 0.5
 # However large the tables grow, a slow chore takes no more than this share of the time.
@@ -45,6 +45,12 @@ def _repeat(chore: Chore) -> None:
         time.sleep(max(chore.seconds, min((time.monotonic() - began) / MAX_DUTY, 5.0)))
 
 
+def _stand_in() -> None:
+    while True:
+        _attempt(serve_while_stuck)
+        time.sleep(LOOK_SECONDS)
+
+
 def _obey_revocations() -> None:
     """The worker passes on each revocation that it hears of, as a line of JSON."""
     # Unbuffered, since a daemon thread that holds the lock of `sys.stdin` aborts the exit.
@@ -68,11 +74,11 @@ def main(hostname: str, level: str, logfile: str, mode: str) -> None:
     housekeeper = engine().housekeeper()
     if mode == "again":
         housekeeper.after_crash()
-    stand_in = Chore(StandIn().serve_if_stuck, 0.2)
     restore = partial(dispatcher().intake.restore, ENGINE_QUEUE, settings().lease_seconds)
-    abandoned = Chore(Abandoned(app, settings().lease_seconds).restore, 2.0)
-    threading.Thread(target=_obey_revocations, daemon=True).start()
-    for chore in (*housekeeper.slow_chores(), Chore(restore, 2.0), abandoned, stand_in):
+    abandoned = Chore(Abandoned(app, settings().lease_seconds).restore, 3.0)
+    for duty in (_obey_revocations, _stand_in):
+        threading.Thread(target=duty, daemon=True).start()
+    for chore in (*housekeeper.slow_chores(), Chore(restore, 3.0), abandoned):
         threading.Thread(target=_repeat, args=(chore,), daemon=True).start()
     while os.getppid() == parent:
         pause = _attempt(housekeeper.tick)

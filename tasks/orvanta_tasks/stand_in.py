@@ -4,6 +4,7 @@ Without this, a worker that is full of long jobs could not even be told to cance
 """
 
 import time
+from typing import Any
 
 from celery.app.task import Context
 from celery.app.trace import trace_task
@@ -13,30 +14,24 @@ from orvanta.outbox import ENGINE_QUEUE
 from orvanta_tasks.runtime import app, dispatcher
 
 STUCK_SECONDS = 0.35
-BATCH = 32
+LOOK_SECONDS = 0.35
+BATCH = 64
 
 
-class StandIn:
-    def __init__(self) -> None:
-        self._head: bytes | None = None
-        self._since = 0.0
-
-    def serve_if_stuck(self) -> None:
-        intake = dispatcher().intake
-        head = intake.head(ENGINE_QUEUE)
-        if head is not None and head == self._head:
-            if time.monotonic() - self._since < STUCK_SECONDS:
-                return
-            taken = intake.take(
-                ENGINE_QUEUE, lambda h: h.get("task") in app.tasks, BATCH, park=True
-            )
+def serve_while_stuck() -> None:
+    intake = dispatcher().intake
+    while (head := intake.head(ENGINE_QUEUE)) is not None:
+        time.sleep(STUCK_SECONDS)
+        if intake.head(ENGINE_QUEUE) == head:
+            taken = intake.take(ENGINE_QUEUE, _is_ours, BATCH, park=True)
             if taken:
                 for message in intake.without_answered(taken):
                     _serve(message.request)
                 intake.settle(taken)
-            head = intake.head(ENGINE_QUEUE)
-        if head != self._head:
-            self._head, self._since = head, time.monotonic()
+
+
+def _is_ours(headers: dict[str, Any]) -> bool:
+    return headers.get("task") in app.tasks
 
 
 def _serve(request: Context) -> None:
