@@ -28,6 +28,7 @@ MAX_LAPSES = 5
 MAX_RESEND_SECONDS = 30.0
 MAX_LOOKUP_SECONDS = 30.0
 SWEEP_ROWS = 500
+AUDIT_ROWS = 200
 OUTAGE_SECONDS = 1.0
 FREE_LOCK_SECONDS = 0.1
 WARY_SECONDS = 30.0
@@ -215,7 +216,7 @@ class Housekeeper:
         """Audit the next page of instances: something must explain the wait of every token."""
 
         def suspects(connection: Any) -> list[str]:
-            rows, self._audited_until = live.live_after(connection, self._audited_until, SWEEP_ROWS)
+            rows, self._audited_until = live.live_after(connection, self._audited_until, AUDIT_ROWS)
             stored = (
                 live.stored_waits(connection, [row.instance_id for row in rows]) if rows else {}
             )
