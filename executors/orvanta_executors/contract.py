@@ -50,6 +50,8 @@ class Signature:
 
     parameters: tuple[Parameter, ...] = ()
     takes_rest: bool = False
+    ignores_case: bool = False
+    """Whether the language takes `Amount` and `amount` for one name."""
 
     def check(self, arguments: Mapping[str, Any]) -> None:
         for parameter in self.parameters:

@@ -85,7 +85,7 @@ class Claimed:
         return self.work.timeout.total_seconds() if self.work.timeout else float("inf")
 
     def arguments(self, signature: Signature) -> dict[str, Any]:
-        visible = self.visible
+        visible = self._respelled(signature) if signature.ignores_case else self.visible
         missing = [p.name for p in signature.parameters if p.required and p.name not in visible]
         if missing:
             names = ", ".join(f'"{name}"' for name in missing)
@@ -93,6 +93,16 @@ class Claimed:
             raise NotRunError(JobFailure(Failure("MissingArgument", message), "missing_input"))
         wanted = visible if signature.takes_rest else [p.name for p in signature.parameters]
         return {name: visible[name] for name in wanted if name in visible}
+
+    def _respelled(self, signature: Signature) -> Mapping[str, Any]:
+        """Each parameter's value. Input bindings come first, and then the exact spelling."""
+        found = {}
+        for name in (parameter.name for parameter in signature.parameters):
+            for names in self.given.inputs, self.visible:
+                if alike := [other for other in names if other.lower() == name.lower()]:
+                    found[name] = self.visible[name if name in alike else min(alike)]
+                    break
+        return found
 
 
 class _JobLog(logging.Handler):

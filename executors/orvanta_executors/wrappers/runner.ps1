@@ -77,6 +77,7 @@ try {
     if ($orvantaMain -eq "main") { . $orvantaScript | Out-Host }
     $orvantaMain = Get-Command $orvantaMain
     Send-OrvantaReply loaded @{
+        ignores_case = $true
         parameters = @(foreach ($orvantaName in $orvantaDeclared.Name.VariablePath.UserPath) {
             @{ name = $orvantaName; required = $orvantaMain.Parameters[$orvantaName].Attributes.Mandatory -contains $true }
         })
