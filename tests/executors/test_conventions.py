@@ -156,6 +156,11 @@ RESULTS = {
 }
 
 CODES = {
+    "python needs no import": ("python3", "def main(): orvanta.throw_business_error('X', 'no')"),
+    "groovy attaches a property": (
+        "groovy",
+        "def main() { def e = new Exception(); e.metaClass.orvanta_error_code = 'X'; throw e }",
+    ),
     "bun on any value": ("bun", "function main() { throw { orvanta_error_code: 'X' } }"),
     "deno on an error": (
         "deno",

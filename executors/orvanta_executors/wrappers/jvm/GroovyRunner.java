@@ -12,6 +12,7 @@ import org.codehaus.groovy.ast.stmt.*;
 import org.codehaus.groovy.classgen.GeneratorContext;
 import org.codehaus.groovy.control.*;
 import org.codehaus.groovy.control.customizers.CompilationCustomizer;
+import org.codehaus.groovy.runtime.InvokerHelper;
 
 /**
  * Groovy's overloads omit only the last defaults. So main gets a twin that takes a map, and
@@ -98,5 +99,14 @@ public final class GroovyRunner extends Runner {
     @Override
     Object call(Map<String, Object> given) throws Exception {
         return twin.invoke(owner, given);
+    }
+
+    /** A script may also attach the code to any exception, through its metaClass. */
+    @Override
+    Object code(Throwable error) {
+        Object declared = super.code(error);
+        if (declared != null) return declared;
+        var attached = InvokerHelper.getMetaClass(error).hasProperty(error, "orvanta_error_code");
+        return attached == null ? null : attached.getProperty(error);
     }
 }

@@ -122,7 +122,7 @@ public abstract class Runner {
                 "classes", classes));
     }
 
-    private static Object code(Throwable error) {
+    Object code(Throwable error) {
         for (Class<?> type = error.getClass(); type != Throwable.class; type = type.getSuperclass()) {
             try {
                 for (Method method : type.getDeclaredMethods()) {

@@ -18,7 +18,10 @@ def load(path: str) -> Any:
     module = sys.modules["script"] = types.ModuleType("script")
     module.__file__ = path
     with open(path, encoding="utf-8") as file:  # noqa: PTH123
-        code = compile(file.read(), path, "exec", dont_inherit=True)
+        source = file.read()
+    code = compile(source, path, "exec", dont_inherit=True)
+    if "orvanta." in source:  # a business error needs no import
+        module.__dict__["orvanta"] = __import__("orvanta")
     exec(code, module.__dict__)
     if not callable(main := getattr(module, "main", None)):
         raise NameError("the script defines no function main")
