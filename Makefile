@@ -31,6 +31,7 @@ runtimes: .venv/installed-dev
 bench: .venv/installed-bench
 	@$(PROVISION) core || echo "The benchmark needs only postgres and redis-server of these."
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+	$(BIN)/python -m benchmarks.multi_instance
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

@@ -53,6 +53,9 @@ class Token(Struct, frozen=True):
     due_at: datetime | None
     anchor_id: int | None
     """The token at the sub-process that this one is inside."""
+    is_listener: bool = False
+    """Whether it only waits for an event, on behalf of its host or else of its scope."""
+    host_id: int | None = None
 
 
 class Join(Struct, frozen=True):
@@ -91,6 +94,8 @@ class Instance(Struct, frozen=True):
     workspace: str
     created_at: datetime
     ended_at: datetime | None
+    parent_id: str | None = None
+    """The instance whose call activity started this one."""
 
 
 class Event(Struct, frozen=True):

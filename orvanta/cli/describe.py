@@ -75,6 +75,8 @@ def hint(instance: records.Instance, token: records.Token) -> str | None:
         words = ["message", found[1], "--instance", instance.id]
     elif found := re.fullmatch(r'the signal "(.*)"', what, re.S):
         words = ["signal", found[1]]
+    elif found := re.match(r"the called instance (\S+)", what):
+        words = ["show", found[1]]
     elif incidents := [i.id for i in instance.incidents if i.token_id == token.id]:
         words = ["retry", incidents[0]]
     else:

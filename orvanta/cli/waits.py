@@ -74,6 +74,17 @@ def signal(
 
 
 @commands.add
+def evaluate_conditions(
+    call: Call, var: Var = None, var_file: VarFile = None, idempotency_key: IdempotencyKey = None
+) -> None:
+    """Start each process whose conditional start event the variables satisfy."""
+    variables = options.variables(var, var_file)
+    call.expect_workers()
+    delivery = call.engine.evaluate_conditions(variables, idempotency_key=idempotency_key)
+    call.answer(delivery, describe.delivery)
+
+
+@commands.add
 def buffered_messages(
     call: Call,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="Only of this name.")] = None,

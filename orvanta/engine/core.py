@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from orvanta.engine import views
+from orvanta.engine import errands, views
 from orvanta.engine.defaults import NoRules, SystemClock
 from orvanta.engine.definitions import Definitions
 from orvanta.engine.held import Keeper
@@ -49,6 +49,8 @@ class Caller:
     is_pass: bool = False
     """Whether the task is itself the pass, rather than its cause."""
     keeper: Keeper | None = None
+    senders: dict[str, None] | None = None
+    """While it runs errands: the instances whose errands it has still to run."""
 
     def keeping(self, keeper: Keeper | None) -> "Caller":
         return replace(self, keeper=keeper)
@@ -134,6 +136,8 @@ class Core:
         if caller.keeper is not None:
             caller.keeper.take(outbox.kept, [saved.instance for saved in outbox.saved])
         self.publish(outbox)
+        if outbox.senders:
+            errands.run(self, caller, outbox.senders)
 
     def run_passes(
         self,

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Any
 from orvanta.engine import ids
 from orvanta.engine.held import Held
 from orvanta.engine.instance import LiveInstance, to_text
-from orvanta.kernel.changes import Changes, Closed, IncidentReport, JobInput, Opened
+from orvanta.kernel.changes import (
+    Changes,
+    Closed,
+    Errand,
+    IncidentReport,
+    JobInput,
+    Opened,
+    StartCall,
+)
 from orvanta.kernel.state import (
+    CallWait,
     IncidentWait,
     JobWait,
     MessageWait,
@@ -19,12 +28,14 @@ from orvanta.kernel.state import (
 )
 from orvanta.model.definition import Work
 from orvanta.outbox import ENGINE_QUEUE, JobMessage
-from orvanta.store import tables
+from orvanta.store import mailbox, tables
 
 if TYPE_CHECKING:
     from orvanta.engine.transaction import Transaction
 
 FIRST_RESEND_SECONDS = 2.0
+ERRAND_GRACE_SECONDS = 0.5
+"""How long an errand is left to the process that made it before housekeeping runs it."""
 
 
 class Effects:
@@ -48,12 +59,19 @@ class Effects:
             self._close(instance.key(number), closed)
         for number, opened in changes.opened.items():
             self._open(self._wait_row(number, opened.token, opened.element), opened)
+        for number, errand in changes.errands.items():
+            self._dispatch(number, errand)
         for repair in changes.repairs:
             row = self._wait_row(repair.number, repair.token, repair.element)
             row |= {"cause": "stranded", "status": "resolved", "finished_at": self.now}
             writes.insert(
                 tables.incidents, row | {"report": to_text(IncidentReport(repair.message))}
             )
+
+    def _dispatch(self, number: int, errand: Errand) -> None:
+        row = self._row(number) | {"errand": to_text(errand), "run_at": ERRAND_GRACE_SECONDS}
+        self.writes.insert(tables.errands, row)
+        self.transaction.outbox.senders.append(self.instance.id)
 
     def _row(self, number: int) -> dict[str, Any]:
         instance = self.instance
@@ -75,8 +93,11 @@ class Effects:
                 insert(tables.timers, row | {"due": due})
             case MessageWait(name, key), _:
                 insert(tables.subscriptions, row | {"kind": "message", "name": name, "key": key})
-            case SignalWait(name), _:
-                insert(tables.subscriptions, row | {"kind": "signal", "name": name, "key": None})
+            case SignalWait(name, stands), _:
+                kind = mailbox.STANDING_SIGNAL if stands else "signal"
+                insert(tables.subscriptions, row | {"kind": kind, "name": name, "key": None})
+            case CallWait(), StartCall() as call:
+                self._dispatch(row["number"], call)
             case UserWait() as task, inputs:
                 self._open_user_task(row, task, to_text(inputs))
             case IncidentWait(cause), IncidentReport() as report:

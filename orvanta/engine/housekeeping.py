@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from orvanta.engine import ids, waiters
+from orvanta.engine import errands, ids, schedules, waiters
 from orvanta.engine.core import BATCH, Caller, logger
 from orvanta.engine.effects import FIRST_RESEND_SECONDS
 from orvanta.engine.held import Ending, message_for
@@ -32,6 +32,7 @@ AUDIT_ROWS = 200
 OUTAGE_SECONDS = 1.0
 FREE_LOCK_SECONDS = 0.1
 WARY_SECONDS = 30.0
+ERRAND_RETRY_SECONDS = 1.0
 
 
 def resend(transaction: Transaction, job: Any, **columns: Any) -> None:
@@ -74,6 +75,9 @@ class Housekeeper:
             )
             moved = self.fire_timers() if due_in <= 0 else 0
             moved += self.run_overdue_passes() if agenda.passes or agenda.inboxes else 0
+            moved += self.run_overdue_errands() if agenda.errands else 0
+            if agenda.next_schedule is not None and agenda.next_schedule <= core.timestamp():
+                moved += self.fire_schedule()
         except DatabaseUnavailableError:
             self._after_outage()
             raise
@@ -101,6 +105,18 @@ class Housekeeper:
         for timer in self.core.database.glance(lambda c: live.due_timers(c, now, limit)):
             triggers[timer.instance_id].append(Resume(timer.token, timer.number))
         return self.core.run_passes(self._wary_caller(), triggers, triggers=triggers)
+
+    def fire_schedule(self) -> bool:
+        return self.core.transact(self._wary_caller(), schedules.fire_next)
+
+    def run_overdue_errands(self, early: float = 0.0) -> int:
+        """`early` is how many seconds before its time an errand is taken."""
+        take = partial(
+            live.try_overdue_errands, limit=BATCH, delay=early + ERRAND_RETRY_SECONDS, early=early
+        )
+        senders = self.core.database.single(take)
+        errands.run(self.core, self._wary_caller(), sorted(senders))
+        return len(senders)
 
     def run_overdue_passes(self) -> int:
         core = self.core

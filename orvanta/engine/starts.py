@@ -67,8 +67,9 @@ def not_deployed(workspace: str, process: str) -> NotFoundError:
     return NotFoundError(f'the process "{process}" is not deployed in the workspace "{workspace}"')
 
 
-def refusal_to_start(process: Row) -> OrvantaError | None:
-    if not process.entitled:
+def refusal_to_start(process: Row, *, is_call: bool = False) -> OrvantaError | None:
+    """A call is part of a live instance's work, which goes on without entitlement."""
+    if not (process.entitled or is_call):
         problem = f'the workspace "{process.workspace}" is not entitled to start instances'
         return EntitlementError(problem)
     if process.archived:
@@ -103,7 +104,7 @@ def start_all(transaction: Transaction, starts: Sequence[Start]) -> list[str]:
             started.append(_rejoin(transaction, start, start.digest))
             continue
         if (key := (start.workspace, start.process)) not in processes:
-            processes[key] = _startable(transaction, *key)
+            processes[key] = startable(transaction, *key)
         row, elements = processes[key]
         instance = new_instance(start.instance_id, row, start.business_key)
         instance.root_task_id, instance.cause = start.root_id, start.task_id
@@ -114,17 +115,17 @@ def start_all(transaction: Transaction, starts: Sequence[Start]) -> list[str]:
     return started
 
 
-def _startable(
-    transaction: Transaction, workspace: str, process: str
+def startable(
+    transaction: Transaction, workspace: str, process: str, *, is_call: bool = False
 ) -> tuple[Row, tuple[str, ...]]:
     row = catalogue.process_to_start(transaction.connection, workspace, process)
     if row is None:
         raise not_deployed(workspace, process)
-    if refusal := refusal_to_start(row):
+    if refusal := refusal_to_start(row, is_call=is_call):
         raise refusal
     elements = transaction.core.definitions.load(transaction.connection, row.version_id).body.starts
     if not elements:
-        raise ConflictError(f'"{process}" has no plain start event; send it a message')
+        raise ConflictError(f'"{process}" has no plain start event; send it one of its triggers')
     return row, elements
 
 

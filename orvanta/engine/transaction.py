@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from sqlalchemy import Connection, exc
 from orvanta.engine import waiters
 from orvanta.engine.effects import Effects
 from orvanta.engine.held import Held
+from orvanta.engine.ids import new_id
 from orvanta.engine.instance import LiveInstance, News, decode_news, to_text
 from orvanta.errors import DatabaseUnavailableError, NotFoundError
 from orvanta.kernel.advance import advance
@@ -63,6 +65,8 @@ class Outbox:
     saved: list[Saved] = field(default_factory=list)
     kept: list[Held] = field(default_factory=list)
     kept_load: float = 0.0
+    senders: list[str] = field(default_factory=list)
+    """The instances that have new errands."""
 
     def only(self, ids: Collection[str]) -> Outbox:
         """What is owed for these instances alone."""
@@ -73,6 +77,7 @@ class Outbox:
             [pair for pair in self.revocations if pair[0] in ids],
             [saved for saved in self.saved if saved.instance.id in ids],
             [job for job in self.kept if job.row.instance_id in ids],
+            senders=[sender for sender in self.senders if sender in ids],
         )
 
 
@@ -153,9 +158,13 @@ class Transaction:
                 return instance
         raise NotFoundError(f"there is no {what or f'instance {instance_id!r}'}")
 
-    def post(self, instance_id: str, workspace: str, news: News) -> None:
+    def post(
+        self, instance_id: str, workspace: str, news: News, *, may_repeat: bool = False
+    ) -> None:
         """Leave news in the inbox of an instance that is not claimed here."""
-        row = {"instance_id": instance_id, "number": news.wait, "workspace": workspace}
+        # A standing wait can get any number of news, so its id cannot be the row's key.
+        number = -secrets.randbits(62) if may_repeat else news.wait
+        row = {"instance_id": instance_id, "number": number, "workspace": workspace}
         self.writes.insert(
             tables.inbox, row | {"trigger": to_text(news), "pass_at": PASS_GRACE_SECONDS}
         )
@@ -207,6 +216,7 @@ class Transaction:
             self.core.services,
             partial(self.definition, instance),
             load_value,
+            new_id,
         )
 
     def buffer(self, workspace: str, name: str, payload: Raw, ttl: float, **address: Any) -> None:
@@ -238,8 +248,7 @@ class Transaction:
         addresses = [(wait.name, wait.key) for *_, wait in catches if wait.key is not None]
         mailbox.lock_addresses(self.connection, instance.workspace, addresses)
         for number, token, wait in catches:
-            looked_up.add(number)
-            text = mailbox.take_buffered(
+            found = mailbox.take_buffered(
                 self.connection,
                 instance.workspace,
                 wait.name,
@@ -247,9 +256,11 @@ class Transaction:
                 instance.id,
                 self.timestamp,
             )
-            if text is not None:
+            if found is None or not wait.stands:
+                looked_up.add(number)
+            if found is not None:
                 # One at a time: this message may cancel the other catches.
-                return [Resume(token, number, Raw(text.encode()))]
+                return [Resume(token, number, Raw(found.payload.encode()), key=found.key)]
         return []
 
     def _save(self, instance: LiveInstance, changes: Changes, seconds: float | None) -> None:
@@ -297,6 +308,8 @@ class Transaction:
                 business_key=instance.business_key,
                 created_at=self.timestamp,
             )
+            if state.parent is not None:
+                row.update(parent_id=state.parent.instance_id, parent_wait=state.parent.wait)
             self.writes.insert(tables.instances, row)
         else:
             self.writes.update(tables.instances, row)

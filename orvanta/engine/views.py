@@ -12,10 +12,14 @@ from orvanta import records
 from orvanta.engine.ids import row_id
 from orvanta.engine.instance import decode_state
 from orvanta.kernel.changes import HistoryEntry, IncidentReport
+from orvanta.kernel.joins import arrivals
 from orvanta.kernel.state import (
     ROOT,
+    CallWait,
+    ConditionWait,
     IncidentWait,
     JobWait,
+    ListenWait,
     MessageWait,
     ScopeWait,
     SignalWait,
@@ -87,7 +91,7 @@ def instances(connection: Connection, rows: Sequence[Row]) -> list[records.Insta
                 for token in states[key].tokens.values()
             ],
             joins=[
-                records.Join(element, sorted(arrived))
+                records.Join(element, arrivals(arrived))
                 for scope in states[key].scopes.values()
                 for element, joins in scope.joins.items()
                 for arrived in joins
@@ -96,6 +100,7 @@ def instances(connection: Connection, rows: Sequence[Row]) -> list[records.Insta
             workspace=row.workspace,
             created_at=moment(row.created_at),
             ended_at=_optional(row.ended_at),
+            parent_id=row.parent_id,
         )
         for row in rows
     ]
@@ -135,9 +140,23 @@ def _token(instance_id: str, state: State, token: Token, job: Row | None) -> rec
             what = f"user task {wait_id}"
         case ScopeWait():
             kind, what = "waiting_for_scope", "the tokens inside it"
+            scope = state.scopes[token.child or ROOT]
+            if (progress := scope.progress) is not None:
+                what = f"its iterations, {progress.completed} of {progress.total} completed"
+            elif scope.undo is not None:
+                what = "its compensation handlers"
+        case CallWait(process, called):
+            kind, what = "waiting_for_scope", f'the called instance {called} of "{process}"'
+        case ConditionWait(text):
+            what = f"the condition `{text}`"
+        case ListenWait():
+            what = "its listeners" if token.host is None else "its event's other triggers"
         case IncidentWait(cause):
             kind, what = "incident", f"an operator, on incident {wait_id} ({cause})"
-    return records.Token(token.id, token.element, kind, what, due, state.scopes[token.scope].anchor)
+    anchor, is_listener = state.scopes[token.scope].anchor, token.host is not None
+    return records.Token(
+        token.id, token.element, kind, what, due, anchor, is_listener, token.host or None
+    )
 
 
 def _about(row: Row) -> dict[str, Any]:

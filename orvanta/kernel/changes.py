@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from orvanta.kernel.state import Variables, Wait
+from orvanta.kernel.state import Catch, Parent, Variables, Wait
 from orvanta_executors import Failure
 
 HistoryEntry = tuple[str | None, str, dict[str, Any] | None]
@@ -29,12 +29,58 @@ class IncidentReport(Struct, omit_defaults=True):
     """The job that is dead-lettered with it."""
 
 
+class StartCall(Struct, frozen=True, tag="call"):
+    instance_id: str
+    process: str
+    variables: dict[str, Raw]
+    parent: Parent
+
+
+class CancelCall(Struct, frozen=True, tag="cancel"):
+    instance_id: str
+
+
+class UpdateCall(Struct, frozen=True, tag="update"):
+    instance_id: str
+    catches: list[Catch]
+
+
+class Return(Struct, frozen=True, tag="return"):
+    """The called instance has ended; with an error, if it threw one at its caller."""
+
+    parent: Parent
+    error: Failure | None
+
+
+class Escalate(Struct, frozen=True, tag="escalate"):
+    parent: Parent
+    code: str
+
+
+class Send(Struct, frozen=True, tag="send"):
+    name: str
+    payload: Raw
+    key: str | None
+    is_returned: bool = False
+    """Whether it was delivered before, to a catch that lost a race."""
+
+
+class Broadcast(Struct, frozen=True, tag="broadcast"):
+    name: str
+    payload: Raw
+
+
+Errand = StartCall | CancelCall | UpdateCall | Return | Escalate | Send | Broadcast
+"""What a pass wants of another instance. It is a row, which a later transaction carries out."""
+Detail = JobInput | IncidentReport | StartCall | dict[str, Raw] | None
+
+
 @dataclass(frozen=True, slots=True)
 class Opened:
     token: int
     element: str
     wait: Wait
-    detail: JobInput | IncidentReport | dict[str, Raw] | None
+    detail: Detail
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,5 +108,6 @@ class Changes:
     dropped_values: list[int] = field(default_factory=list)
     messages: list[tuple[str, Raw]] = field(default_factory=list)
     """Emitted messages that no catch awaits yet."""
+    errands: dict[int, Errand] = field(default_factory=dict)
     parked: set[int] = field(default_factory=set)
     """Tokens at an async boundary, which only a later transaction may release."""

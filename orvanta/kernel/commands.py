@@ -7,11 +7,11 @@ from msgspec import Raw, Struct
 
 from orvanta.errors import ConflictError, InvalidArgumentError, NotFoundError
 from orvanta.expression import ExpressionError
-from orvanta.kernel import joins
+from orvanta.kernel import calls, joins, listeners
 from orvanta.kernel.elements import Element
 from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
-from orvanta.kernel.state import ROOT, IncidentWait, TimerWait, Token
+from orvanta.kernel.state import ROOT, IncidentWait, Scope, TimerWait, Token
 from orvanta.kernel.triggers import awaiting
 from orvanta.model.definition import Node
 from orvanta.values import encode
@@ -71,7 +71,7 @@ class SetVariables(Command, frozen=True):
             scopes = {token.child or token.scope for token in failed} or scopes
         for name, value in self.variables.items():
             for scope in sorted(scopes):
-                ledger.variables.write(scope, name, value)
+                ledger.variables.write(scope, name, value, may_stay=self.token is not None)
         self.record(ledger, None, "variables_set", names=sorted(self.variables))
 
 
@@ -102,7 +102,7 @@ class Skip(Command, frozen=True):
     def execute(self, ledger: Ledger) -> None:
         token = _failed(ledger, self.token, self.incident)
         node = ledger.definition.nodes[token.element]
-        if token.step == "leave" or node.is_gateway or node.kind.endswith("Event"):
+        if token.step in ("leave", "listen") or node.is_gateway or node.kind.endswith("Event"):
             raise ConflictError(
                 f'the incident at "{node.id}" is not a failed task; '
                 "fix the data and retry it, or move its token"
@@ -122,6 +122,15 @@ class MoveToken(Command, frozen=True):
         target = nodes.get(self.element)
         if target is None:
             raise NotFoundError(f'the pinned version has no element "{self.element}"')
+        if token.host is not None or token.is_iteration:
+            raise InvalidArgumentError(
+                f"token {token.id} is a listener or an iteration; move the token that it belongs to"
+            )
+        for node in nodes[token.element], target:
+            if node.kind == "eventSubProcess" or node.is_for_compensation:
+                raise InvalidArgumentError(
+                    f'"{node.id}" is outside the flow; only its trigger enters'
+                )
         if target.parent != nodes[token.element].parent:
             raise InvalidArgumentError(f'"{target.id}" is not in the scope of "{token.element}"')
         if target.host is not None:
@@ -168,10 +177,18 @@ class Migrated(Command, frozen=True):
     def execute(self, ledger: Ledger) -> None:
         self.record(ledger, None, "migrated", from_version=self.old, to_version=self.new)
         ledger.unsettled.update(ledger.state.scopes)
-        for token in ledger.state.tokens.values():
+        tokens = [token for token in ledger.state.tokens.values() if token.host is None]
+        for token in tokens:
             is_executing = token.step == "execute" and _awaits_result(token)
             if is_executing or token.step == "complete":
                 _restore_inputs(ledger, token)
+        hosts: list[Token | Scope] = [
+            t for t in tokens if t.activation and t.step != "leave" and not t.is_iteration
+        ]
+        for host in hosts + list(ledger.state.scopes.values()):
+            ledger.state.agenda += [listener.id for listener in listeners.arm(ledger, host)]
+        ledger.notice(None)
+        calls.update_called(ledger)
 
 
 class Note(Command, frozen=True):
@@ -197,7 +214,8 @@ def _restore_inputs(ledger: Ledger, token: Token) -> None:
     frame.raw_inputs = {}
     for binding in node.inputs if token.child is None else ():
         if binding.name in needed:
-            with suppress(ExpressionError):  # this may be the very failure that is being skipped
+            # This may be the very failure that is being skipped.
+            with suppress(ExpressionError, NotFoundError):
                 held[binding.name] = encode(frame.evaluate(binding.expression), binding.name)
     token.inputs = held or None
 

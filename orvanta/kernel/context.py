@@ -36,3 +36,4 @@ class PassContext:
     load_definition: Callable[[], Definition]
     """Called only when needed, so that an instance with an unreadable model can be cancelled."""
     load_value: Callable[[int], Raw]
+    new_instance_id: Callable[[], str]

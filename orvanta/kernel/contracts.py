@@ -57,6 +57,23 @@ class MessageEvent:
     variables: Mapping[str, Any] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class OutgoingMessage:
+    """A message to whichever process waits for it or starts on it, sent once the node commits."""
+
+    name: str
+    variables: Mapping[str, Any] | None = None
+    correlation_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SignalEvent:
+    """A signal to the whole workspace, sent once the node commits."""
+
+    name: str
+    variables: Mapping[str, Any] | None = None
+
+
 class DataAccess(Protocol):
     """Reads try the frame and then each scope outwards. Writes wait in the frame for the commit."""
 
@@ -92,6 +109,8 @@ class Frame(DataAccess, Protocol):
     def put_input(self, name: str, value: Any) -> None:
         """Set a value that only this execution sees."""
 
+    def has_data(self, name: str) -> bool: ...
+
 
 class RuntimeEnvironment(DataAccess, Protocol):
     """All that a node executes against."""
@@ -124,7 +143,19 @@ class RuntimeEnvironment(DataAccess, Protocol):
     @property
     def rule_engine(self) -> RuleEngine: ...
 
-    def emit(self, event: ErrorEvent | MessageEvent) -> None: ...
+    @property
+    def inputs(self) -> Mapping[str, Any]: ...
+
+    def emit(self, event: ErrorEvent | MessageEvent | OutgoingMessage | SignalEvent) -> None: ...
+
+    def escalate(self, code: str) -> None:
+        """Raise an escalation once the node commits. If nothing catches it, nothing happens."""
+
+    def compensate(self, activity: str | None = None, *, wait: bool = True) -> None:
+        """Undo a completed activity of the node's scope, or all of them, last first."""
+
+    def cancel(self) -> None:
+        """Stop the enclosing transaction, compensate it, and leave by its cancel boundary."""
 
     def terminate(self, *, scope_only: bool = False) -> None:
         """End the instance, or just the enclosing sub-process, once the node commits."""

@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
+from orvanta.kernel.catching import catch_error
 from orvanta.kernel.changes import IncidentReport
 from orvanta.kernel.contracts import ErrorEvent
 from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.state import JobFailure, TimerWait, Token
-from orvanta.model.definition import Error, Node, Work
-from orvanta.values import encode
+from orvanta.model.definition import Node, Work
 from orvanta_executors import Failure
 
 MAX_RETRY_DELAY_SECONDS = 24 * 3600
@@ -15,7 +15,9 @@ MAX_RETRY_DELAY_SECONDS = 24 * 3600
 
 def fail_job(ledger: Ledger, token: Token, node: Node, failure: JobFailure) -> None:
     error = failure.error
-    report = IncidentReport(describe(error), error, job=token.wait_id)
+    report = IncidentReport(
+        describe(error), error, job=token.wait_id if isinstance(node.detail, Work) else None
+    )
     token.step, token.failure, token.inputs, token.outputs = "execute", None, None, None
     if failure.kind == "missing_input":
         report.message = error.message
@@ -31,7 +33,7 @@ def fail_job(ledger: Ledger, token: Token, node: Node, failure: JobFailure) -> N
             ledger.park(token, TimerWait(_retry_time(ledger, work, token), is_retry=True))
             return
         names = {code} if code else {error.name, *error.classes[:1]}
-        if _catch(ledger, token, names, code, error):
+        if catch_error(ledger, token, names, code, error):
             return
         if code != error.code:
             report.message += f' (mapped to the error "{code}", which no boundary event catches)'
@@ -42,7 +44,7 @@ def throw(ledger: Ledger, token: Token, node: Node, event: ErrorEvent) -> None:
     """Raise a modelled error from a node, such as an error end event."""
     error = Failure("BusinessError", event.message, code=event.code)
     ledger.record(node.id, "completed" if node.kind == "errorEndEvent" else "failed")
-    if not _catch(ledger, token, {event.code}, event.code, error):
+    if not catch_error(ledger, token, {event.code}, event.code, error):
         ledger.changes.history[-1] = (node.id, "failed", {"error": describe(error)})
         message = f'no boundary event catches the error "{event.code}"'
         ledger.raise_incident(token, "activity_failed", IncidentReport(message, error))
@@ -70,24 +72,3 @@ def _mapped_code(work: Work, error: Failure) -> str | None:
         if mapping.class_name in {error.name, *classes, *(c.rpartition(".")[2] for c in classes)}:
             return mapping.code
     return next((m.code for m in work.exception_mappings if m.class_name is None), None)
-
-
-def _catch(ledger: Ledger, token: Token, names: set[str], code: str | None, error: Failure) -> bool:
-    """Interrupt the nearest activity with a boundary for one of `names`, or else a catch-all."""
-    scopes = ledger.outwards(token.scope)
-    anchors = [ledger.state.tokens[scope.anchor] for scope in scopes if scope.anchor is not None]
-    for host in (token, *anchors):
-        codes = {
-            boundary.id: boundary.detail.code
-            for boundary in ledger.definition.boundaries.get(host.element, ())
-            if isinstance(boundary.detail, Error)
-        }
-        matches = [boundary for boundary, awaited in codes.items() if awaited in names]
-        matches += [boundary for boundary, awaited in codes.items() if awaited is None]
-        if matches:
-            token.activation = 0  # its end is in the history already
-            ledger.cancel(host)
-            caught = {"code": code, "name": error.name, "message": error.message}
-            ledger.add_token(matches[0], host.scope).result = encode(caught, "the error")
-            return True
-    return False

@@ -2,19 +2,36 @@
 
 import logging
 from collections.abc import Mapping
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Literal
 
 from msgspec import Raw
 
 from orvanta.errors import NotFoundError
 from orvanta.expression import Expression, ExpressionEngine, ExpressionError
-from orvanta.kernel.contracts import Clock, ErrorEvent, MessageEvent, RuleEngine, ScriptEngine
+from orvanta.kernel.changes import Broadcast, Send
+from orvanta.kernel.contracts import (
+    Clock,
+    ErrorEvent,
+    MessageEvent,
+    OutgoingMessage,
+    RuleEngine,
+    ScriptEngine,
+    SignalEvent,
+)
 from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.state import Token
-from orvanta.model.definition import Node
+from orvanta.model.definition import Compensation, Escalation, Lookup, Node
 from orvanta.outbox import Dispatcher
-from orvanta.values import as_key, check_name, decode, encode, encode_payload, encode_variables
+from orvanta.values import (
+    as_key,
+    check_name,
+    decode,
+    encode,
+    encode_payload,
+    encode_variables,
+    optional_key,
+)
 
 
 class Execution:
@@ -30,6 +47,8 @@ class Execution:
         "raw_inputs",
         "raw_outputs",
         "terminates",
+        "throws",
+        "undoes",
     )
 
     def __init__(self, ledger: Ledger, token: Token, node: Node) -> None:
@@ -43,6 +62,8 @@ class Execution:
         self.error: ErrorEvent | None = None
         self.messages: tuple[tuple[str, Raw], ...] = ()
         self.terminates: str | None = None
+        self.throws: tuple[Send | Broadcast | Escalation, ...] = ()
+        self.undoes: Compensation | Literal["transaction"] | None = None
 
     # Data
 
@@ -67,6 +88,9 @@ class Execution:
             or self._ledger.variables.read(scope, name)
         )
 
+    def has_data(self, name: str) -> bool:
+        return self._find(name) is not None
+
     def get_data(self, name: str) -> Any:
         value = self._find(name)
         if value is None:
@@ -88,6 +112,8 @@ class Execution:
     # Expressions
 
     def evaluate(self, expression: Expression) -> Any:
+        if isinstance(expression, Lookup):
+            return self.get_data(expression.text)
         try:
             return self.expression_engine.evaluate(expression, self._variables_for(expression))
         except ExpressionError as error:
@@ -117,7 +143,10 @@ class Execution:
         return found
 
     def _about(self) -> dict[str, Any]:
+        due = self._ledger.state.scheduled_at
+        scheduled = {} if due is None else {"scheduledAt": datetime.fromtimestamp(due, UTC)}
         return {
+            **scheduled,
             "instanceId": self.instance_id,
             "businessKey": self.business_key,
             "attempt": self._token.attempt,
@@ -126,12 +155,27 @@ class Execution:
 
     # Control
 
-    def emit(self, event: ErrorEvent | MessageEvent) -> None:
+    def emit(self, event: ErrorEvent | MessageEvent | OutgoingMessage | SignalEvent) -> None:
         if isinstance(event, ErrorEvent):
             self.error = ErrorEvent(as_key(event.code, "an error's code"), str(event.message))
+            return
+        name, payload = check_name(event.name, "an event's name"), encode_payload(event.variables)
+        if isinstance(event, SignalEvent):
+            self.throws += (Broadcast(name, payload),)
+        elif isinstance(event, OutgoingMessage):
+            key = optional_key(event.correlation_key, "the correlation key")
+            self.throws += (Send(name, payload, key),)
         else:
-            name = check_name(event.name, "a message's name")
-            self.messages += ((name, encode_payload(event.variables)),)
+            self.messages += ((name, payload),)
+
+    def escalate(self, code: str) -> None:
+        self.throws += (Escalation(as_key(code, "an escalation's code")),)
+
+    def compensate(self, activity: str | None = None, *, wait: bool = True) -> None:
+        self.undoes = Compensation(activity, wait)
+
+    def cancel(self) -> None:
+        self.undoes = "transaction"
 
     def terminate(self, *, scope_only: bool = False) -> None:
         self.terminates = "scope" if scope_only else "instance"

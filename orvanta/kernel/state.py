@@ -11,6 +11,7 @@ from orvanta_executors import Failure
 
 FORMAT = 1
 ROOT = 0
+MAX_TOKENS = 20_000
 NO_RESULT = Raw()
 """Empty, so it must be left out of the document, which msgspec does by identity."""
 
@@ -29,7 +30,9 @@ Ending = Literal["completed", "cancelled", "terminated"]
 LiveStatus = Literal["running", "incident", "suspended"]
 LIVE: tuple[Status, ...] = get_args(LiveStatus)
 
-Step = Literal["arrive", "join", "execute", "complete", "fail", "leave", "starved"]
+Step = Literal[
+    "arrive", "join", "execute", "complete", "fail", "leave", "starved", "listen", "abort"
+]
 """What a token does next. An incident keeps it, so a retry repeats that step alone."""
 
 
@@ -47,10 +50,29 @@ class TimerWait(Struct, frozen=True, omit_defaults=True, tag="timer"):
 class MessageWait(Struct, frozen=True, omit_defaults=True, tag="message"):
     name: str
     key: str | None = None
+    stands: bool = False
+    """Whether it stays open after each delivery, so that there is no gap for one to fall in."""
 
 
-class SignalWait(Struct, frozen=True, tag="signal"):
+class SignalWait(Struct, frozen=True, omit_defaults=True, tag="signal"):
     name: str
+    stands: bool = False
+
+
+class ConditionWait(Struct, frozen=True, omit_defaults=True, tag="condition"):
+    """A write to one of the names makes the token repeat its step."""
+
+    text: str
+    names: tuple[str, ...]
+
+
+class ListenWait(Struct, frozen=True, tag="listen"):
+    """Listeners wait on the token's behalf. A listener that has it waits for its siblings."""
+
+
+class CallWait(Struct, frozen=True, tag="call"):
+    process: str
+    instance_id: str
 
 
 class UserWait(Struct, frozen=True, omit_defaults=True, tag="user"):
@@ -69,7 +91,64 @@ class IncidentWait(Struct, frozen=True, tag="incident"):
     cause: Cause
 
 
-Wait = JobWait | TimerWait | MessageWait | SignalWait | UserWait | ScopeWait | IncidentWait
+Wait = (
+    JobWait
+    | TimerWait
+    | MessageWait
+    | SignalWait
+    | UserWait
+    | ScopeWait
+    | IncidentWait
+    | ConditionWait
+    | ListenWait
+    | CallWait
+)
+ROWLESS = frozenset({ScopeWait, ListenWait, ConditionWait})
+"""The waits that the instance's own passes end, and that no row records."""
+SCOPE_HOST = 0
+"""The host of a listener that guards its scope, rather than a token."""
+
+
+class Letter(Struct, frozen=True):
+    """The address of a message that a token has been given, but has not yet consumed."""
+
+    name: str
+    key: str | None
+
+
+class Catch(Struct, frozen=True, array_like=True):
+    is_error: bool
+    code: str | None
+    interrupts: bool
+
+
+class Parent(Struct):
+    """The call activity that an instance runs for."""
+
+    instance_id: str
+    token: int
+    wait: int
+    depth: int
+    catches: list[Catch]
+    """What the callers catch, nearest first, so that a throw need not ask them."""
+
+
+class Progress(Struct, omit_defaults=True):
+    """How far a loop has come. Only its live iterations are in the document."""
+
+    total: int = 0
+    limit: int = 1
+    """How many iterations the model lets be active."""
+    window: int = 1
+    """How many of those have a token."""
+    started: int = 0
+    completed: int = 0
+    chunks: tuple[int, int] = (0, 0)
+    """The range of side rows that hold the collection."""
+    outputs: dict[int, Raw] = {}
+    output_rows: list[int] = []
+    output_bytes: int = 0
+    unsaved_bytes: int = 0
 
 
 class JobFailure(Struct, frozen=True):
@@ -114,6 +193,23 @@ class Token(Struct, omit_defaults=True):
     failure: JobFailure | None = None
     flows: list[str] | None = None
     """The flows that the element chose, while the token has yet to leave by them."""
+    host: int | None = None
+    """The token that a listener is tied to, or `SCOPE_HOST`. None for every other token."""
+    slot: int = 0
+    """Which of its event's triggers a listener waits for."""
+    listeners: tuple[int, ...] = ()
+    armed: tuple[str, ...] = ()
+    """The events that it has had listeners for."""
+    cycle: tuple[str, float] | None = None
+    """A listener's timer cycle, and when it was set."""
+    has_held: bool = False
+    """Whether a listener's condition held when last tested."""
+    letter: Letter | None = None
+    is_iteration: bool = False
+    entry: str | None = None
+    """The start event by which it enters an event sub-process."""
+    turns: int = 0
+    """How often it has let other tokens go first."""
 
 
 class Scope(Struct, omit_defaults=True):
@@ -125,6 +221,23 @@ class Scope(Struct, omit_defaults=True):
     tokens: int = 0
     joins: dict[str, list[set[str]]] = {}
     """For each gateway, the flows that have arrived at each of its open joins, oldest first."""
+    listeners: tuple[int, ...] = ()
+    armed: tuple[str, ...] = ()
+    is_interrupted: bool = False
+    """Whether it is winding up, so that no event sub-process may start in it."""
+    was_taken_over: bool = False
+    """Whether an interrupting event sub-process has replaced its work."""
+    is_local: bool = False
+    """Whether new names stay here."""
+    progress: Progress | None = None
+    index: int = 0
+    """Which iteration it holds."""
+    queue: tuple[str, ...] = ()
+    """The activities that a sequential ad-hoc sub-process has yet to start."""
+    done: int = 0
+    """The side row of the last completed activity that can be compensated."""
+    undo: list[int] | None = None
+    """While it runs compensation handlers: the chains of such rows that are left."""
 
 
 class Untold(Struct, frozen=True):
@@ -149,6 +262,12 @@ class State(Struct, omit_defaults=True):
     suspended: bool = False
     ending: Ending | None = None
     untold: list[Untold] = []
+    watchers: list[int] = []
+    """The tokens that wait for a condition."""
+    parent: Parent | None = None
+    scheduled_at: float | None = None
+    keeps_rows: bool = False
+    """Whether a compensation snapshot may refer to any side row."""
 
     @classmethod
     def new(cls) -> "State":

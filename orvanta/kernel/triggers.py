@@ -9,15 +9,17 @@ from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.state import (
     NO_RESULT,
     ROOT,
+    ROWLESS,
+    CallWait,
     IncidentWait,
     JobFailure,
     JobWait,
-    ScopeWait,
     State,
     TimerWait,
     Token,
     UserWait,
 )
+from orvanta.model.definition import Node
 
 
 class Trigger(Protocol):
@@ -38,12 +40,21 @@ class Begin(Struct, frozen=True):
     variables: dict[str, Raw]
     payload: Raw = NO_RESULT
     """The message that starts the instance."""
+    is_triggered: bool = False
+    """Whether the elements are catches, whose trigger this is."""
+
+    @classmethod
+    def at(cls, entry: Node, variables: dict[str, Raw], payload: Raw) -> "Begin":
+        return cls((entry.id,), variables, payload, not entry.kind.endswith("StartEvent"))
 
     def apply(self, ledger: Ledger) -> None:
         for name, value in self.variables.items():
             ledger.variables.write(ROOT, name, value)
         for element in self.elements:
-            ledger.add_token(element, ROOT).result = self.payload
+            if self.is_triggered:
+                ledger.add_triggered(element, ROOT, self.payload)
+            else:
+                ledger.add_token(element, ROOT).result = self.payload
 
 
 class Resume(Struct, frozen=True, omit_defaults=True, tag="resume"):
@@ -53,14 +64,18 @@ class Resume(Struct, frozen=True, omit_defaults=True, tag="resume"):
     wait: int
     result: Raw = NO_RESULT
     actor: str | None = None
+    key: str | None = None
+    """The correlation key of a message that was addressed by one."""
 
     def apply(self, ledger: Ledger) -> None:
         if token := awaiting(ledger, self.token, self.wait):
             is_retry = isinstance(token.wait, TimerWait) and token.wait.is_retry
-            token.result = self.result
             if self.actor is not None:
                 ledger.record(token.element, "submitted", {"actor": self.actor})
-            ledger.wake(token, "execute" if is_retry else "complete")
+            if is_retry:
+                ledger.wake(token, "execute")
+            else:
+                ledger.deliver(token, self.result, self.key)
 
 
 class Fail(Struct, frozen=True, tag="fail"):
@@ -101,7 +116,7 @@ class Repair(Struct, frozen=True):
             repair = Repaired(ledger.next_id(), token.id, token.element, message)
             ledger.changes.repairs.append(repair)
             ledger.record(token.element, "repaired", {"message": message})
-            if wait is None or isinstance(wait, JobWait | UserWait | IncidentWait):
+            if wait is None or isinstance(wait, JobWait | CallWait | UserWait | IncidentWait):
                 if token.id not in ledger.state.agenda:
                     ledger.wake(token, token.step)
             else:
@@ -112,6 +127,6 @@ class Repair(Struct, frozen=True):
         return [
             token
             for token in state.tokens.values()
-            if not isinstance(token.wait, ScopeWait)
+            if type(token.wait) not in ROWLESS
             and (token.wait_id not in self.stored_waits if token.wait else token.id not in queued)
         ]

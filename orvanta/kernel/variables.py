@@ -33,6 +33,7 @@ class Memory:
         self._state, self._changes = ledger.state, ledger.changes
         self._index: dict[str, int] | None = None
         self._root_grew = False
+        self._loaded: dict[int, Raw] = {}
 
     def read(self, scope_id: int, name: str) -> Raw | None:
         for scope in self._ledger.outwards(scope_id):
@@ -40,17 +41,39 @@ class Memory:
             if name in variables.small:
                 return variables.small[name]
             if row := variables.large.get(name) or self._indexed(variables).get(name):
-                return self._load(row)
+                return self.load(row)
             if name in self._declared(scope):
                 break
         return None
 
-    def write(self, scope_id: int, name: str, value: Raw) -> None:
-        """Write to the nearest scope that holds the name, otherwise to the root."""
+    def write(self, scope_id: int, name: str, value: Raw, *, may_stay: bool = True) -> None:
+        """Write to the nearest scope that holds the name, else the nearest local one or root."""
+        if scope_id == ROOT:
+            self.store(self._state.scopes[ROOT], name, value)
+            return
+        local = None
         for scope in self._ledger.outwards(scope_id):
-            if scope.parent is None or name in scope.variables or name in self._declared(scope):
+            if scope.undo is not None:
+                if name in scope.variables:  # a handler reads its snapshot, and writes through it
+                    self.store(scope, name, value)
+            elif scope.parent is None:
+                self.store(scope if local is None or self._in_root(name) else local, name, value)
+            elif name in scope.variables or name in self._declared(scope):
                 self.store(scope, name, value)
                 return
+            elif scope.is_local and may_stay and local is None:
+                local = scope
+
+    def _in_root(self, name: str) -> bool:
+        variables = self._state.scopes[ROOT].variables
+        declared = self._ledger.definition.body.declared
+        return name in variables or name in declared or name in self._indexed(variables)
+
+    def visible(self, scope_id: int) -> Variables:
+        """A snapshot of all variables that needs no index to be read."""
+        seen = self.snapshot(scope_id, None)
+        older = {name: row for name, row in self._indexed(seen).items() if name not in seen}
+        return Variables(seen.small, older | seen.large)
 
     def store(self, scope: Scope, name: str, value: Raw) -> None:
         variables = scope.variables
@@ -58,10 +81,12 @@ class Memory:
         if name in variables.large:
             self._state.loose.append(variables.large.pop(name))
         if len(value) > LARGE_VALUE_BYTES:
-            variables.large[name] = self._add_row(value)
+            variables.large[name] = self.add_row(value)
         else:
             variables.small[name] = value
         self._root_grew = self._root_grew or scope.parent is None
+        if self._state.watchers:
+            self._ledger.notice(name)
 
     def snapshot(self, scope_id: int, names: tuple[str, ...] | None) -> Variables:
         """The visible variables among `names`, or all of them. No side row is copied."""
@@ -90,6 +115,8 @@ class Memory:
         state, changes = self._state, self._changes
         if self._root_grew:
             self._spill(state.scopes[ROOT].variables)
+        if state.keeps_rows:
+            state.loose = []
         if state.loose:
             held = {row for token in state.tokens.values() for row in token.holds}
             if HOLDS_ALL not in held:
@@ -110,27 +137,30 @@ class Memory:
             if size <= KEPT_ROOT_BYTES:
                 break
             size -= len(small[name]) + ENTRY_BYTES
-            moved[name] = self._add_row(small.pop(name))
+            moved[name] = self.add_row(small.pop(name))
         index = self._indexed(variables)
         self._state.loose += [index[name] for name in index.keys() & moved.keys()]
         self._state.loose += [variables.index] if variables.index else []
         self._index = index | moved
-        variables.index = self._add_row(Raw(msgspec.json.encode(self._index)))
+        variables.index = self.add_row(Raw(msgspec.json.encode(self._index)))
 
     def _indexed(self, variables: Variables) -> dict[str, int]:
         if not variables.index:
             return {}
         if self._index is None:
-            self._index = decode_index(self._load(variables.index))
+            self._index = decode_index(self.load(variables.index))
         return self._index
 
-    def _add_row(self, value: Raw) -> int:
+    def add_row(self, value: Raw) -> int:
         row = self._ledger.next_id()
         self._changes.values[row] = value
         return row
 
-    def _load(self, row: int) -> Raw:
-        return self._changes.values.get(row) or self._ledger.context.load_value(row)
+    def load(self, row: int) -> Raw:
+        value = self._changes.values.get(row) or self._loaded.get(row)
+        if value is None:
+            value = self._loaded[row] = self._ledger.context.load_value(row)
+        return value
 
     def _declared(self, scope: Scope) -> frozenset[str]:
         body = (

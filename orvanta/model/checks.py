@@ -2,7 +2,22 @@
 
 from collections.abc import Mapping
 
-from orvanta.model.definition import Definition, Error, Message, Node, ScriptCall, Work
+from orvanta.model.definition import (
+    UNSUPPORTED,
+    Awaitable,
+    Compensation,
+    Definition,
+    Error,
+    Escalation,
+    Flow,
+    Message,
+    Multiple,
+    Node,
+    ScriptCall,
+    Signal,
+    Timer,
+    Work,
+)
 from orvanta.model.document import Tag
 from orvanta_executors import LANGUAGES
 
@@ -16,11 +31,123 @@ def check_definition(definition: Definition, tags: Mapping[str, Tag]) -> None:
                 if not (flow.condition or flow.is_default):
                     problem = f'has the flow "{flow.id}" with no condition, which always holds'
                     tag.warn("unconditional_flow", problem, flow.id)
-        if node.kind == "messageStartEvent" and isinstance(node.detail, Message):
-            other = definition.message_starts[node.detail.name]
-            if other != node.id:
-                tag.refuse("several_start_events", f'has the same message as "{other}"', other)
         _check_boundaries(definition, node, tags)
+        if node.kind != UNSUPPORTED:
+            _check_position(definition, node, tag)
+        if node.kind == "eventBasedGateway":
+            _check_alternatives(definition, node, tag)
+        if node.kind == "parallelGateway":
+            _check_deadlock(definition, node, tag)
+    _check_entries(definition, tags)
+
+
+def _check_entries(definition: Definition, tags: Mapping[str, Tag]) -> None:
+    first: dict[tuple[type, str], str] = {}
+    for node in definition.entries:
+        tag = tags[node.id]
+        if isinstance(node.detail, Multiple) and node.detail.is_parallel:
+            problem = "waits for several triggers, which no instance exists yet to collect"
+            tag.refuse("invalid_start_event", problem)
+        if node.loop or node.id in definition.boundaries:
+            tag.refuse(
+                "invalid_start_event", "starts the process, so it cannot loop or have a boundary"
+            )
+        for trigger in node.triggers:
+            if isinstance(trigger, Message | Signal):
+                other = first.setdefault((type(trigger), trigger.name), node.id)
+                if other != node.id:
+                    what = type(trigger).__name__.lower()
+                    tag.refuse("several_start_events", f'has the same {what} as "{other}"', other)
+            elif isinstance(trigger, Timer) and not isinstance(trigger.value, str):
+                tag.refuse("invalid_timer", "starts the process, so its time must be literal")
+            elif isinstance(trigger, Error | Escalation | Compensation):
+                tag.refuse(
+                    "invalid_start_event", "has a trigger that only an event sub-process can"
+                )
+
+
+def _check_position(definition: Definition, node: Node, tag: Tag) -> None:
+    nodes = definition.nodes
+    around = nodes[node.parent].kind if node.parent else None
+    must_interrupt = node.kind == "cancelBoundaryEvent" or any(
+        isinstance(trigger, Error) for trigger in node.triggers
+    )
+    if must_interrupt and not node.interrupts:
+        tag.refuse("invalid_boundary", "must interrupt, as every error and cancel event does")
+    if node.instantiates and (
+        node.parent or any(nodes[f.source].kind != "startEvent" for f in node.incoming)
+    ):
+        tag.refuse("invalid_start_event", 'has instantiate="true", but does not begin the process')
+    if node.kind == "cancelBoundaryEvent" and nodes.get(node.host or "", node).kind not in (
+        "transaction",
+        UNSUPPORTED,
+    ):
+        tag.refuse("invalid_boundary", "is not attached to a transaction")
+    if node.kind == "cancelEndEvent":
+        kinds = [boundary.kind for boundary in definition.boundaries.get(node.parent or "", ())]
+        if around != UNSUPPORTED and kinds.count("cancelBoundaryEvent") != 1:
+            tag.refuse("invalid_boundary", "needs a transaction around it with one cancel boundary")
+    if node.kind == "eventSubProcess" and (node.loop or node.id in definition.boundaries):
+        tag.refuse(
+            "unsupported_element", "is started by events, so it cannot loop or have a boundary"
+        )
+    if node.is_throw and isinstance(node.detail, Compensation) and node.detail.activity:
+        scopes = {
+            node.parent,
+            nodes[node.parent or ""].parent if around == "eventSubProcess" else node.parent,
+        }
+        target = nodes.get(node.detail.activity)
+        if target is None or target.parent not in scopes:
+            problem = f'compensates "{node.detail.activity}", which is no activity of its scope'
+            tag.refuse("missing_reference", problem)
+    is_schedule = node.parent is None and tag.name == "startEvent"
+    if not is_schedule and any(isinstance(t, Timer) and t.skips_overlap for t in node.triggers):
+        tag.refuse("invalid_timer", "has orvanta:overlap, which only a process's start event takes")
+
+
+def _check_alternatives(definition: Definition, gateway: Node, tag: Tag) -> None:
+    for target in definition.listeners(gateway):
+        is_catch = target.kind == "receiveTask" or target.kind.endswith("CatchEvent")
+        if target.kind == UNSUPPORTED:
+            continue
+        if not (is_catch and all(isinstance(trigger, Awaitable) for trigger in target.triggers)):
+            problem = f'leads to "{target.id}", which is no catch event or receive task'
+            tag.refuse("invalid_flow", problem, target.id)
+        elif target.loop or target.inputs or target.id in definition.boundaries:
+            problem = (
+                f'leads to "{target.id}", which therefore cannot have a loop, input or boundary'
+            )
+            tag.refuse("invalid_flow", problem, target.id)
+
+
+def _check_deadlock(definition: Definition, join: Node, tag: Tag) -> None:
+    """Warn of a join that waits for two branches of one choice."""
+    seen: set[str] = set()
+    for flow in join.incoming if len(join.incoming) > 1 else ():
+        choice = _choice_before(definition, flow)
+        if choice in seen:
+            problem = f'waits for several branches of "{choice}", which may not all be taken'
+            tag.warn("likely_deadlock", problem, choice)
+            return
+        seen |= {choice} if choice else set()
+
+
+def _choice_before(definition: Definition, flow: Flow) -> str | None:
+    """The node that decides whether the unbranched path to this flow is taken."""
+    passed = set()
+    while (node := definition.nodes[flow.source]).id not in passed:
+        passed.add(node.id)
+        if node.host is not None:
+            return node.host if node.interrupts else None
+        if len(node.outgoing) > 1:
+            chooses = node.is_conditional or node.kind in ("exclusiveGateway", "eventBasedGateway")
+            return node.id if chooses else None
+        if any(b.interrupts and b.outgoing for b in definition.boundaries.get(node.id, ())):
+            return node.id
+        if len(node.incoming) != 1:
+            break
+        [flow] = node.incoming
+    return None
 
 
 def _check_boundaries(definition: Definition, host: Node, tags: Mapping[str, Tag]) -> None:

@@ -10,6 +10,7 @@ from orvanta_executors import Script
 
 UNSUPPORTED = "unsupported"
 """The kind of an element that validation refused, so that no handler ever runs it."""
+PLAIN = ("task", "manualTask", "startEvent", "endEvent", "intermediateThrowEvent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,23 @@ class Flow:
     target: str
     condition: Expression | None = None
     is_default: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup(Expression):
+    """Reads the variable that `text` names, which need be no identifier."""
+
+    is_optional: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Association:
+    """Carries a node's data outputs to a variable."""
+
+    sources: tuple[str, ...]
+    target: str
+    transformation: Expression | None
+    is_sole_output: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +90,11 @@ class Work:
 
 @dataclass(frozen=True, slots=True)
 class Timer:
-    is_date: bool
+    form: str
+    """`timeDuration`, `timeDate` or `timeCycle`."""
     value: str | Expression
+    zone: str = "UTC"
+    skips_overlap: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +112,68 @@ class Signal:
 class Error:
     code: str | None
     """None on a boundary that catches every error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Escalation:
+    code: str | None
+    """None on a catch of every escalation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    expression: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Compensation:
+    activity: str | None
+    """What a throw compensates, or None for its whole scope. On a boundary, the handler."""
+    waits: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Multiple:
+    triggers: "tuple[Detail, ...]"
+    is_parallel: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    process: str | Expression
+    passes_all: bool
+    """Whether the called process gets every visible variable, for want of input bindings."""
+
+
+@dataclass(frozen=True, slots=True)
+class StandardLoop:
+    condition: Expression | None
+    tests_before: bool
+    maximum: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class MultiInstance:
+    is_sequential: bool
+    cardinality: int | Expression | None
+    collection: Expression | None
+    element_variable: str | None
+    output_collection: str | None
+    output_element: Expression | None
+    completion: Expression | None
+    max_concurrency: int | Expression | None
+
+
+@dataclass(frozen=True, slots=True)
+class AdHoc:
+    is_sequential: bool
+    completion: Expression | None
+    cancels_remaining: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,9 +196,13 @@ class Body:
     starts: tuple[str, ...]
     declared: frozenset[str]
     """The names of its data objects and properties."""
+    ad_hoc: AdHoc | None = None
 
 
-Detail = Work | Timer | Message | Signal | Error | Terminate | Assignment | Body | None
+Awaitable = Timer | Message | Signal | Condition
+"""The triggers that a token can wait for. The others are thrown at their catch."""
+Thrown = Error | Escalation | Compensation | Link | Terminate
+Detail = Awaitable | Thrown | Multiple | Work | Call | Assignment | Body | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -140,6 +227,22 @@ class Node:
     result_variable: str | None
     attributes: Mapping[str, str]
     """A custom element's other `orvanta:` attributes."""
+    interrupts: bool = True
+    """Whether a boundary event, or the start of an event sub-process, cancels what it guards."""
+    loop: StandardLoop | MultiInstance | None = None
+    start_quantity: int = 1
+    completion_quantity: int = 1
+    is_for_compensation: bool = False
+    instantiates: bool = False
+    associations: tuple[Association, ...] = ()
+
+    @property
+    def triggers(self) -> tuple[Detail, ...]:
+        return self.detail.triggers if isinstance(self.detail, Multiple) else (self.detail,)
+
+    @property
+    def is_throw(self) -> bool:
+        return self.kind.endswith(("ThrowEvent", "EndEvent")) or self.kind == "sendTask"
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,13 +269,71 @@ class Definition:
         return by_host
 
     @cached_property
-    def message_starts(self) -> Mapping[str, str]:
-        """The start event for each message that can start this process."""
-        return {
-            node.detail.name: node.id
+    def members(self) -> Mapping[str | None, list[Node]]:
+        """The nodes of each sub-process, and under None those of the process."""
+        by_parent: dict[str | None, list[Node]] = {}
+        for node in self.nodes.values():
+            by_parent.setdefault(node.parent, []).append(node)
+        return by_parent
+
+    @cached_property
+    def event_starts(self) -> Mapping[str | None, list[Node]]:
+        """The start events of each scope's event sub-processes."""
+        by_scope: dict[str | None, list[Node]] = {}
+        for node in self.nodes.values():
+            if node.kind == "eventSubProcess" and isinstance(node.detail, Body):
+                starts = [self.nodes[start] for start in node.detail.starts]
+                by_scope.setdefault(node.parent, []).extend(starts)
+        return by_scope
+
+    @cached_property
+    def entries(self) -> list[Node]:
+        """The events and receive tasks whose trigger makes an instance."""
+        found = []
+        for node in self.members.get(None, ()):
+            if node.instantiates and node.is_gateway:
+                found += self.listeners(node)
+            elif node.instantiates or node.kind.endswith("StartEvent"):
+                found.append(node)
+        return found
+
+    def entries_for(self, trigger: type[Message | Signal]) -> dict[str, str]:
+        """The element at which each message, or each signal, starts this process."""
+        return {t.name: n.id for n in self.entries for t in n.triggers if isinstance(t, trigger)}
+
+    def listeners(self, node: Node) -> list[Node]:
+        """The events that can happen to a token while it is at the node."""
+        if node.kind == "eventBasedGateway":
+            return [self.nodes[flow.target] for flow in node.outgoing]
+        return [node] if node.kind == "multipleCatchEvent" else self.boundaries.get(node.id, [])
+
+    @cached_property
+    def compensates(self) -> bool:
+        return any(isinstance(node.detail, Compensation) for node in self.nodes.values())
+
+    @cached_property
+    def elaborate(self) -> frozenset[str]:
+        """The nodes that need more than the plain cycle, so that the others pay for none of it."""
+        return frozenset(
+            node.id
             for node in self.nodes.values()
-            if node.kind == "messageStartEvent" and isinstance(node.detail, Message)
-        }
+            if self.listeners(node)
+            or node.loop
+            or node.is_throw
+            or not node.interrupts
+            or isinstance(node.detail, Body)
+            or node.completion_quantity > 1
+            or (node.parent is None and None in self.event_starts)
+            or (node.parent is not None and self.nodes[node.parent].kind == "adHocSubProcess")
+        )
+
+    def only_works(self, node: Node) -> bool:
+        """Whether nothing in the activity waits for a person, an event or another instance."""
+        if isinstance(node.detail, Body):
+            return all(map(self.only_works, self.members.get(node.id, ())))
+        waits = any(isinstance(t, Awaitable | Assignment | Call) for t in node.triggers)
+        is_known = node.kind in PLAIN or node.detail is not None or node.is_gateway
+        return is_known and not waits
 
     def enclosing(self, node: Node) -> Iterator[Node]:
         """The node, then each sub-process around it."""

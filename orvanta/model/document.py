@@ -12,6 +12,7 @@ from lxml import etree
 
 from orvanta.errors import OrvantaError
 from orvanta.expression import Expression, compile_expression, compile_template, is_template
+from orvanta.expression.syntax import assigns_to_property
 from orvanta.model.issues import Issue, Severity
 from orvanta.values import check_name
 
@@ -22,6 +23,7 @@ VENDORS = (
     "http://activiti.org/bpmn",
     "http://camunda.org/schema/1.0/bpmn",
 )
+EXPRESSION_LANGUAGES = ("javascript", "ecmascript", "js", "uel")
 MAX_MODEL_BYTES = 32 * 2**20
 TEXT = "#text"
 """Stands for an element's text among the attributes that were taken from it."""
@@ -41,6 +43,11 @@ class UnreadableError(Exception):
 
 def local_name(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
+
+
+def unprefixed(reference: str | None) -> str:
+    """A reference is a qualified name, and its prefix means nothing within one file."""
+    return (reference or "").strip().rpartition(":")[2]
 
 
 def own_text(element: Element) -> str:
@@ -95,6 +102,7 @@ class Document:
         self.scripts: dict[str, str] = {}
         """The text of each script that the model names by path."""
         self.issues: list[Issue] = []
+        self.reported: set[tuple[str, str]] = set()
         self.error_count = 0
         self.read: dict[Element, set[str]] = {}
         """Each element that has been read, with the attributes taken from it."""
@@ -105,6 +113,18 @@ class Document:
     def shared(self) -> dict[tuple[str, str | None], Element]:
         """Messages, errors and signals by tag and id."""
         return {(local_name(child), child.get("id")): child for child in self.root}
+
+    @cached_property
+    def associated(self) -> dict[str, list[str]]:
+        """For each id, the ids that an association ties it to."""
+        found: dict[str, list[str]] = {}
+        for association in self.root.iter(f"{{{BPMN}}}association"):
+            source, target = (
+                unprefixed(association.get(end)) for end in ("sourceRef", "targetRef")
+            )
+            found.setdefault(source, []).append(target)
+            found.setdefault(target, []).append(source)
+        return found
 
     @cached_property
     def is_vendor_model(self) -> bool:
@@ -139,7 +159,10 @@ class Tag:
         document, line = self.document, self.element.sourceline
         message = f"{document.file}:{line}: {self.owner.label} {problem}"
         ids = [self.owner.id, *others] if self.owner.id else list(others)
-        document.issues.append(Issue(code, severity, message, ids, line))
+        issue = Issue(code, severity, message, ids, line)
+        if (code, message) not in document.reported:  # several readers may look at one attribute
+            document.reported.add((code, message))
+            document.issues.append(issue)
         document.error_count += severity == "error"
 
     def refuse(self, code: str, problem: str, *others: str) -> None:
@@ -173,6 +196,10 @@ class Tag:
         for child in self.element.iterchildren(*(f"{{{BPMN}}}{name}" for name in names)):
             yield Tag(self.document, child, self.owner)
 
+    @staticmethod
+    def is_standard(element: Element) -> bool:
+        return str(element.tag).startswith(f"{{{BPMN}}}")
+
     def child(self, name: str) -> Tag | None:
         return next(self.children(name), None)
 
@@ -197,6 +224,39 @@ class Tag:
     def expression(self, what: str, text: str) -> Expression | None:
         what = f"{what} `{text.strip()[:200]}`"
         return self.checked("invalid_expression", what, compile_expression, text.strip())
+
+    def formula(self, what: str) -> Expression | None:
+        """The expression that is this element's text."""
+        language = (self.get("language") or "javascript").lower()
+        if not self.text.strip():
+            self.refuse("invalid_expression", f"has an empty {what}")
+        elif not (is_template(self.text) or any(n in language for n in EXPRESSION_LANGUAGES)):
+            self.refuse("invalid_expression", f"has a {what} in {language}, not JavaScript")
+        else:
+            return self.expression(what, self.text)
+        return None
+
+    def condition(self, what: str = "condition") -> Expression | None:
+        compiled = self.formula(what)
+        if compiled is None or not assigns_to_property(compiled):
+            return compiled
+        problem = f"has the {what} `{compiled.text[:200]}`, which assigns; compare with =="
+        self.refuse("invalid_expression", problem)
+        return None
+
+    def optional_condition(self, name: str) -> Expression | None:
+        """Modellers write such a child out empty when it is not used."""
+        child = self.child(name)
+        return child.condition(name) if child and child.text.strip() else None
+
+    def number(self, what: str, text: str | None, least: int, most: int) -> int | None:
+        if text is None:
+            return None
+        if re.fullmatch("[0-9]{1,18}", text.strip()) and least <= int(text) <= most:
+            return int(text)
+        problem = f'has {what}="{text.strip()}"; expected a whole number from {least} to {most}'
+        self.refuse("invalid_attribute", problem)
+        return None
 
     def template(
         self, what: str, text: str, check: Callable[[str], object] = str

@@ -2,13 +2,20 @@
 
 from difflib import get_close_matches
 
-from orvanta.model.document import BPMN, ORVANTA, TEXT, VENDORS, Element, Tag, local_name, own_text
+from orvanta.model.document import BPMN, ORVANTA, TEXT, VENDORS, Element, Tag, own_text
 
 ZEEBE = "http://camunda.org/schema/zeebe/1.0"
 XML_NAMESPACES = (
     "http://www.w3.org/2001/XMLSchema-instance",
     "http://www.w3.org/XML/1998/namespace",
 )
+
+CONTAINERS = frozenset({"subProcess", "adHocSubProcess", "transaction"})
+CONTAINER_PARTS = frozenset(
+    """completionCondition dataInputAssociation dataOutputAssociation ioSpecification
+    multiInstanceLoopCharacteristics standardLoopCharacteristics""".split()  # noqa: SIM905
+)
+"""The children of a container that are its own, rather than flow elements."""
 
 # These parts of the standard only describe; they have no execution semantics.
 DESCRIPTIVE = frozenset(
@@ -17,7 +24,8 @@ DESCRIPTIVE = frozenset(
 )
 STANDARD_ATTRIBUTES = frozenset(
     """cancelActivity completionQuantity dataObjectRef definitionalCollaborationRef errorCode
-    evaluatesToTypeRef gatewayDirection id implementation isClosed isCollection isExecutable
+    escalationCode evaluatesToTypeRef gatewayDirection
+    id implementation isClosed isCollection isExecutable
     isImmediate isInterrupting itemRef itemSubjectRef language name operationRef parallelMultiple
     processType scriptFormat startQuantity structureRef triggeredByEvent""".split()  # noqa: SIM905
 )
@@ -25,7 +33,12 @@ STANDARD_ATTRIBUTES = frozenset(
 VENDOR_BEHAVIOUR = frozenset(
     """autoStoreVariables businessCalendarName class collection connector decisionRef
     delegateExpression elementVariable endDate errorCodeVariable errorEventDefinition
-    errorMessageVariable errorVariableName eventListener eventType executionListener expression
+    errorMessageVariable errorVariableName calledElementBinding calledElementVersion
+    calledElementVersionTag calledElementTenantId calledElementType caseRef businessKey
+    inheritVariables useLocalScopeForOutParameters variableMappingClass
+    variableMappingDelegateExpression escalationCodeVariable variableName variableEvents
+    elementIndexVariable variableAggregation idVariableName sameDeployment
+    eventListener eventType executionListener expression
     failedJobRetryTimeCycle field formData formProperty in initiator inputOutput
     localScopeForResultVariable mapException messageExpression out resource scope
     signalExpression skipExpression storeResultVariableAsTransient taskCompleterVariableName
@@ -33,6 +46,7 @@ VENDOR_BEHAVIOUR = frozenset(
     value
     variableListenerEventDefinition""".split()  # noqa: SIM905
 )
+CALL_DEFAULTS = {"calledElementBinding": "latest", "calledElementType": "key"}
 SWITCHED_OFF = ("", "false", "global")
 """Modellers write these defaults out, and they ask for no behaviour."""
 
@@ -48,13 +62,13 @@ def report_leftovers(owner: Tag, element: Element) -> None:
         # On a flow it is most likely a condition, and without it the flow is always taken.
         report = tag.refuse if tag.name == "sequenceFlow" else tag.warn
         report("stray_text", f'holds the text "{text[:80]}" directly inside <{tag.name}>')
-    is_container = tag.name in ("process", "subProcess")
+    is_container = tag.name in ("process", *CONTAINERS)
     for child in element:
         namespace, name = _split(str(child.tag))
         if namespace == BPMN and name == "extensionElements":
             report_leftovers(owner, child)
         elif child in document.read:
-            if not is_container:
+            if not is_container or name in CONTAINER_PARTS:
                 report_leftovers(owner, child)
         elif namespace is None and tag.name != "extensionElements":
             problem = f"holds <{name}>, which is outside the BPMN namespace"
@@ -63,7 +77,7 @@ def report_leftovers(owner: Tag, element: Element) -> None:
             extension = document.tag(child, owner)
             what = f"the extension <{_written(extension, namespace, name)}>"
             _report(extension, namespace, what, name in VENDOR_BEHAVIOUR)
-        elif name not in DESCRIPTIVE and not _is_empty_specification(child):
+        elif name not in DESCRIPTIVE:
             problem = f"has <{name}>, which Orvanta cannot execute"
             document.tag(child, owner).refuse("unsupported_element", problem)
 
@@ -82,11 +96,6 @@ def _written(tag: Tag, namespace: str | None, name: str) -> str:
     return f"{prefix}:{name}" if prefix else name
 
 
-def _is_empty_specification(element: Element) -> bool:
-    parts = {local_name(part) for part in element.iter()}
-    return parts <= {"ioSpecification", "inputSet", "outputSet"}
-
-
 def _report_attribute(tag: Tag, key: str, value: str, taken: set[str]) -> None:
     namespace, name = _split(key)
     what = f'the attribute {_written(tag, namespace, name)}="{value[:80]}"'
@@ -102,7 +111,8 @@ def _report_attribute(tag: Tag, key: str, value: str, taken: set[str]) -> None:
         hint = "".join(f"; did you mean {match}?" for match in get_close_matches(name, ours, 1))
         tag.refuse("unknown_attribute", f"has {what}, which means nothing here{hint}")
     elif namespace not in XML_NAMESPACES:
-        is_behaviour = name in VENDOR_BEHAVIOUR and value.strip().lower() not in SWITCHED_OFF
+        is_default = value.strip().lower() in (*SWITCHED_OFF, CALL_DEFAULTS.get(name))
+        is_behaviour = name in VENDOR_BEHAVIOUR and not is_default
         _report(tag, namespace, what, is_behaviour)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from orvanta.model.definition import Definition, Message, Node, Signal
+from orvanta.model.definition import Definition, Message, MultiInstance, Multiple, Node, Signal
 
 
 class MigrationReason(Struct, frozen=True):
@@ -22,9 +22,10 @@ def compare(old: Definition, new: Definition, join_kinds: Collection[str]) -> li
     if old.id != new.id:
         found.append(("process_identity_changed", old.id, f'is now the process "{new.id}"'))
     for node in old.nodes.values():
-        if isinstance(node.detail, Message) and node.detail.name not in new.message_names:
-            problem = f'waits for the message "{node.detail.name}", which is no longer defined'
-            found.append(("message_not_correlatable", node.id, problem))
+        for trigger in () if node.is_throw else node.triggers:
+            if isinstance(trigger, Message) and trigger.name not in new.message_names:
+                problem = f'waits for the message "{trigger.name}", which is no longer defined'
+                found.append(("message_not_correlatable", node.id, problem))
         changes = _changes(node, new.nodes.get(node.id), node.kind in join_kinds)
         found += [(code, node.id, why) for code, why in changes]
     for flow in old.flows.values():
@@ -45,15 +46,33 @@ def _changes(old: Node, new: Node | None, is_join: bool) -> Iterator[tuple[str, 
         yield "element_moved", f"moved from {_scope(old)} to {_scope(new)}"
     if old.host and new.host and old.host != new.host:
         yield "boundary_host_changed", f'moved from "{old.host}" to "{new.host}"'
-    if (
-        isinstance(old.detail, Message | Signal)
-        and isinstance(new.detail, Message | Signal)
-        and old.detail.name != new.detail.name
-    ):
-        yield "message_binding_changed", f'waits for "{new.detail.name}", not "{old.detail.name}"'
+    if old.kind == new.kind and _shape(old) != _shape(new):
+        yield (
+            "element_kind_changed",
+            "changed its loop, its triggers or how it starts or interrupts",
+        )
+    for was, now in () if old.is_throw else zip(old.triggers, new.triggers, strict=False):
+        if (
+            isinstance(was, Message | Signal)
+            and isinstance(now, Message | Signal)
+            and was.name != now.name
+        ):
+            yield "message_binding_changed", f'waits for "{now.name}", not "{was.name}"'
     before, after = (sorted(flow.id for flow in node.incoming) for node in (old, new))
     if is_join and before != after and max(len(before), len(after)) > 1:
         yield "incoming_connections_changed", f"joins the flows {after}, not {before}"
+
+
+def _shape(node: Node) -> tuple[object, ...]:
+    """What the stored tokens of a node rely on, beyond its kind."""
+    loop, detail = node.loop, node.detail
+    return (
+        type(loop),
+        isinstance(loop, MultiInstance) and (not loop.collection, not loop.output_collection),
+        isinstance(detail, Multiple) and (detail.is_parallel, *map(type, detail.triggers)),
+        node.interrupts,
+        node.start_quantity,
+    )
 
 
 def _scope(node: Node) -> str:

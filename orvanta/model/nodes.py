@@ -1,25 +1,29 @@
 """Reads one flow node: its kind, its bindings and what is particular to it."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from functools import partial
 
 from orvanta.expression import Expression
 from orvanta.model import time
+from orvanta.model.data import Data, item_name
 from orvanta.model.definition import (
     UNSUPPORTED,
     Assignment,
     Binding,
     Body,
+    Call,
+    Condition,
     Detail,
     Flow,
     Node,
 )
-from orvanta.model.document import ORVANTA, VENDORS, Tag
+from orvanta.model.document import ORVANTA, VENDORS, Element, Tag, local_name, unprefixed
 from orvanta.model.events import POSITIONS, event_kind, read_event, read_message
-from orvanta.model.leftovers import report_leftovers
-from orvanta.model.work import read_work
+from orvanta.model.leftovers import CONTAINERS, report_leftovers
+from orvanta.model.loops import read_loop
+from orvanta.model.work import BINDINGS, read_work
 
 ACTIVITIES = frozenset(
     """task manualTask scriptTask serviceTask userTask receiveTask sendTask businessRuleTask
@@ -35,7 +39,22 @@ GATEWAYS = frozenset(
     }
 )
 FLOW_NODES = ACTIVITIES | GATEWAYS | POSITIONS.keys()
-WITH_RESULT = FLOW_NODES - GATEWAYS - {"task", "manualTask", "subProcess", "endEvent"}
+WITH_RESULT = FLOW_NODES - GATEWAYS - CONTAINERS - {"task", "manualTask", "endEvent"}
+GLOBAL_TASKS = {
+    "globalTask": "task",
+    "globalManualTask": "manualTask",
+    "globalScriptTask": "scriptTask",
+    "globalUserTask": "userTask",
+    "globalBusinessRuleTask": "businessRuleTask",
+}
+MAX_QUANTITY = 1000
+
+
+def _global_task(tag: Tag) -> Element | None:
+    """The global task of the same file that a call activity stands for."""
+    called = unprefixed(tag.get("calledElement")) if tag.name == "callActivity" else None
+    found = (tag.document.shared.get((name, called)) for name in GLOBAL_TASKS if called)
+    return next((task for task in found if task is not None), None)
 
 
 def kind_of(tag: Tag) -> str:
@@ -45,6 +64,11 @@ def kind_of(tag: Tag) -> str:
         return event_kind(tag)
     if tag.name == "subProcess" and tag.flag("triggeredByEvent"):
         return "eventSubProcess"
+    if (task := _global_task(tag)) is not None:
+        return GLOBAL_TASKS[local_name(task)]
+    if tag.name == "sendTask" and any(tag.get(name, ORVANTA) for name in BINDINGS):
+        tag.get("messageRef")
+        return "serviceTask"
     return tag.name
 
 
@@ -55,6 +79,7 @@ def read_node(
     incoming: tuple[Flow, ...],
     outgoing: tuple[Flow, ...],
     body: Body | None,
+    visible: Mapping[str, str],
     *,
     has_bad_flow: bool,
 ) -> Node:
@@ -63,9 +88,23 @@ def read_node(
     kind, is_custom = kind_of(tag), bool(tag.get("element", ORVANTA))
     is_gateway = tag.name in GATEWAYS
     detail: Detail = body
-    if kind in kinds and not is_custom and tag.name in _DETAILS:
-        detail = _DETAILS[tag.name](tag)
+    if kind in kinds and not is_custom and body is None:
+        detail = _detail(tag, kind)
     inputs = () if is_gateway else _bindings(tag, "input")
+    is_activity = tag.name in ACTIVITIES
+    own = {p.id: item_name(p) for p in tag.children("property")} if body is None else {}
+    data = Data(tag, {**visible, **own})
+    inputs += tuple(binding for target, binding in data.bindings if target not in data.looped)
+    if isinstance(detail, Call) and inputs:
+        detail = Call(detail.process, passes_all=False)
+    loop = read_loop(tag, data) if is_activity and kind in kinds else None
+    start, completion = (
+        tag.number(name, tag.get(name), 1, MAX_QUANTITY) or 1
+        for name in ("startQuantity", "completionQuantity")
+    )
+    interrupts = tag.flag("isInterrupting" if tag.name == "startEvent" else "cancelActivity", True)
+    is_for_compensation = tag.flag("isForCompensation")
+    instantiates = tag.name in ("receiveTask", "eventBasedGateway") and tag.flag("instantiate")
     outputs = () if is_gateway or kind == "errorEndEvent" else _bindings(tag, "output")
     result_variable = _result_variable(tag) if is_custom or tag.name in WITH_RESULT else None
     async_before = tag.vendor_flag("async", "asyncBefore")
@@ -100,33 +139,69 @@ def read_node(
         outputs=outputs,
         result_variable=result_variable,
         attributes=attributes,
+        interrupts=interrupts,
+        loop=loop,
+        start_quantity=start,
+        completion_quantity=completion,
+        is_for_compensation=is_for_compensation,
+        instantiates=instantiates,
+        associations=tuple(
+            found for source, found in data.associations if source not in data.looped
+        ),
     )
+
+
+def _detail(tag: Tag, kind: str) -> Detail:
+    read = _DETAILS.get(tag.name if tag.name in POSITIONS else kind, lambda _: None)
+    task = _global_task(tag)
+    if task is None:
+        return read(tag)
+    declaration = tag.document.tag(task, tag)
+    Data(declaration, {})
+    detail = read(declaration)
+    report_leftovers(tag, task)
+    return detail
+
+
+def _call(tag: Tag) -> Call | None:
+    text = (tag.get("calledElement") or "").strip()
+    if not text:
+        tag.refuse("missing_reference", "names no process; set calledElement")
+        return None
+    prefix, _, name = text.partition(":")
+    process = tag.template("calledElement", name if name and prefix in tag.element.nsmap else text)
+    return None if process is None else Call(process, not tag.document.is_vendor_model)
+
+
+def _activation(gateway: Tag) -> Condition | None:
+    expression = gateway.optional_condition("activationCondition")
+    return None if expression is None else Condition(expression)
 
 
 def host_of(tag: Tag) -> str | None:
     if tag.name != "boundaryEvent":
         return None
-    return (tag.get("attachedToRef") or "").strip().rpartition(":")[2]
+    return unprefixed(tag.get("attachedToRef"))
 
 
 def _misplaced_custom(tag: Tag, kind: str) -> str | None:
     if tag.name == "boundaryEvent":
         return "cannot be a custom element, since nothing would trigger it"
-    if kind in FLOW_NODES or kind.endswith(tuple(POSITIONS.values())):
+    if kind in (*FLOW_NODES, "eventSubProcess") or kind.endswith(tuple(POSITIONS.values())):
         return f'has orvanta:element="{kind}", which is a name of BPMN\'s own'
     return None
 
 
 def _check_markers(tag: Tag) -> None:
     """Attributes that turn a supported element into one that is not."""
-    for marker in ("isForCompensation", "instantiate"):
-        if tag.flag(marker):
-            tag.refuse("unsupported_element", f'has {marker}="true", which Orvanta cannot execute')
-    for quantity in ("startQuantity", "completionQuantity"):
-        if (tag.get(quantity) or "1").strip() != "1":
-            tag.refuse("unsupported_element", f"has a {quantity} other than 1")
-    if not tag.flag("cancelActivity", default=True):
-        tag.refuse("invalid_boundary", "must interrupt, as every error boundary does")
+    if (tag.get("eventGatewayType") or "Exclusive").strip().lower() != "exclusive":
+        tag.refuse(
+            "unsupported_element", "is a parallel event gateway, which Orvanta cannot execute"
+        )
+    if tag.name == "transaction":
+        method = (tag.get("method") or "compensate").strip()
+        if method.lstrip("#").lower() != "compensate":
+            tag.refuse("unsupported_element", f'has method="{method}"; Orvanta only compensates')
     exclusive = tag.get("exclusive", *VENDORS)
     if exclusive is not None and exclusive.lower() != "true":
         problem = f'has exclusive="{exclusive}", which is dropped: an instance has one writer'
@@ -178,6 +253,10 @@ def _assignment(task: Tag) -> Assignment:
 _DETAILS: dict[str, Callable[[Tag], Detail]] = {
     "scriptTask": read_work,
     "serviceTask": read_work,
+    "businessRuleTask": read_work,
+    "sendTask": read_message,
+    "callActivity": _call,
+    "complexGateway": _activation,
     "userTask": _assignment,
     "receiveTask": read_message,
     **dict.fromkeys(POSITIONS, read_event),

@@ -2,17 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 
-from orvanta.expression import Expression, is_template
-from orvanta.expression.syntax import assigns_to_property
-from orvanta.model.definition import Body, Definition, Flow, Message, Node
+from orvanta.expression import Expression
+from orvanta.model.data import Data, item_name
+from orvanta.model.definition import AdHoc, Body, Compensation, Definition, Flow, Message, Node
 from orvanta.model.document import BPMN, Tag
-from orvanta.model.leftovers import report_leftovers
+from orvanta.model.events import link_name
+from orvanta.model.leftovers import CONTAINERS, report_leftovers
 from orvanta.model.nodes import ACTIVITIES, FLOW_NODES, GATEWAYS, host_of, kind_of, read_node
 from orvanta.values import MAX_NAME_LENGTH
-
-CONTAINERS = frozenset({"subProcess", "adHocSubProcess", "transaction"})
-EXPRESSION_LANGUAGES = ("javascript", "ecmascript", "js", "uel")
 
 
 class ProcessReader:
@@ -31,7 +30,7 @@ class ProcessReader:
         report_leftovers(process, process.element)
         declared = process.document.root.iterchildren(f"{{{BPMN}}}message")
         names = {message.get("name", "").strip() or message.get("id", "") for message in declared}
-        names |= {n.detail.name for n in self.nodes.values() if isinstance(n.detail, Message)}
+        names |= {t.name for n in self.nodes.values() for t in n.triggers if isinstance(t, Message)}
         return Definition(
             id=process.identifier("id", process.id),
             name=process.get("name"),
@@ -64,6 +63,7 @@ class ProcessReader:
 
     def _body(self, container: Tag, parent: str | None) -> Body:
         members = self._members(container, *FLOW_NODES)
+        declared = self._declare(container)
         incoming: dict[str, list[Flow]] = defaultdict(list)
         outgoing: dict[str, list[Flow]] = defaultdict(list)
         with_bad_flow = set()
@@ -75,15 +75,33 @@ class ProcessReader:
                 outgoing[flow.source].append(flow)
             if tag.document.error_count > errors_before:
                 with_bad_flow.add((tag.get("sourceRef") or "").strip())
+        for flow in _links(members):
+            self.flows[flow.id] = flow
+            incoming[flow.target].append(flow)
+            outgoing[flow.source].append(flow)
         for key, tag in members.items():
             _check_wiring(tag, members, outgoing[key])
             body = self._body(tag, key) if tag.name in CONTAINERS else None
             flows = tuple(incoming[key]), tuple(outgoing[key])
             self.nodes[key] = read_node(
-                tag, self.kinds, parent, *flows, body, has_bad_flow=key in with_bad_flow
+                tag,
+                self.kinds,
+                parent,
+                *flows,
+                body,
+                self.data_names,
+                has_bad_flow=key in with_bad_flow,
             )
-        entries = [tag for key, tag in members.items() if not (incoming[key] or host_of(tag))]
-        return Body(_starts(container, members, entries), self._declare(container))
+        for key, tag in members.items():
+            if self.nodes[key].kind == "compensateBoundaryEvent":
+                self.nodes[key] = replace(self.nodes[key], detail=_handler(tag, members))
+        entries = [
+            tag
+            for key, tag in members.items()
+            if not (incoming[key] or host_of(tag) or self.nodes[key].is_for_compensation)
+            and kind_of(tag) not in ("eventSubProcess", "linkCatchEvent")
+        ]
+        return Body(_starts(container, members, entries), declared, _ad_hoc(container))
 
     def _declare(self, container: Tag) -> frozenset[str]:
         data = self._members(container, "dataObject", "property", "dataObjectReference")
@@ -92,6 +110,13 @@ class ProcessReader:
             report_leftovers(tag, tag.element)
             if tag.name != "dataObjectReference":
                 names[key] = (tag.get("name") or key).strip()
+        if container.name == "process":
+            given = Data(container, {})
+            names |= given.inputs | given.outputs
+        else:
+            for holder in container.children("ioSpecification"):
+                items = holder.children("dataInput", "dataOutput")
+                names |= {item.id: item_name(item) for item in items}
         self.data_names |= names
         for key, tag in data.items():
             if name := self.data_names.get(tag.get("dataObjectRef") or ""):
@@ -110,7 +135,15 @@ class ProcessReader:
         if len(ends) < 2:
             return None
         source, target = ends
-        if source.name == "endEvent":
+        for end in ends:
+            if kind_of(end) == "eventSubProcess" or end.flag("isForCompensation"):
+                tag.refuse(
+                    "invalid_flow", f"touches {end.label}, which only an event starts", end.id
+                )
+        if source.name == "endEvent" or kind_of(source) in (
+            "linkThrowEvent",
+            "compensateBoundaryEvent",
+        ):
             tag.refuse("invalid_flow", f"leaves {source.label}", source.id)
         if target.name in ("startEvent", "boundaryEvent"):
             tag.refuse("invalid_flow", f"leads into {target.label}", target.id)
@@ -124,22 +157,55 @@ def _condition(flow: Tag, source: Tag, is_default: bool) -> Expression | None:
     condition = flow.child("conditionExpression")
     if condition is None:
         return None
-    if is_default or source.name == "parallelGateway":
+    if is_default or source.name in ("parallelGateway", "eventBasedGateway"):
         if condition.text.strip():
-            where = "a default flow" if is_default else "a flow out of a parallel gateway"
+            where = "a default flow" if is_default else f"a flow out of {source.label}"
             condition.warn("dropped_condition", f"has a condition, which BPMN ignores on {where}")
         return None
-    language = (condition.get("language") or "javascript").lower()
-    if not condition.text.strip():
-        condition.refuse("invalid_expression", "has an empty condition")
-    elif not (is_template(condition.text) or any(n in language for n in EXPRESSION_LANGUAGES)):
-        condition.refuse("invalid_expression", f"has a condition in {language}, not JavaScript")
-    elif (compiled := condition.expression("condition", condition.text)) is not None:
-        if not assigns_to_property(compiled):
-            return compiled
-        problem = f"has the condition `{compiled.text[:200]}`, which assigns; compare with =="
-        condition.refuse("invalid_expression", problem)
-    return None
+    return condition.condition()
+
+
+def _links(members: dict[str, Tag]) -> list[Flow]:
+    """A link is a flow that is not drawn."""
+    catches: dict[str, Tag] = {}
+    for tag in members.values():
+        if kind_of(tag) == "linkCatchEvent" and catches.setdefault(link_name(tag), tag) is not tag:
+            tag.refuse("invalid_flow", f'is a second target of the link "{link_name(tag)}"')
+    flows = []
+    for tag in members.values():
+        if kind_of(tag) == "linkThrowEvent":
+            if catch := catches.get(link_name(tag)):
+                flows.append(Flow(f"{tag.id}=>{catch.id}", tag.id, catch.id))
+            else:
+                problem = f'throws the link "{link_name(tag)}", which nothing in its scope catches'
+                tag.refuse("missing_reference", problem)
+    return flows
+
+
+def _handler(boundary: Tag, members: dict[str, Tag]) -> Compensation:
+    tied = [
+        members[key] for key in boundary.document.associated.get(boundary.id, ()) if key in members
+    ]
+    if len(tied) == 1 and tied[0].name in ACTIVITIES and tied[0].flag("isForCompensation"):
+        return Compensation(tied[0].id)
+    problem = 'needs an association to one activity of its scope with isForCompensation="true"'
+    boundary.refuse("invalid_boundary", problem)
+    return Compensation(None)
+
+
+def _ad_hoc(container: Tag) -> AdHoc | None:
+    if container.name != "adHocSubProcess":
+        return None
+    ordering = (container.get("ordering") or "Parallel").strip().lower()
+    if ordering not in ("parallel", "sequential"):
+        container.refuse(
+            "invalid_attribute", f'has ordering="{ordering}"; expected Parallel or Sequential'
+        )
+    return AdHoc(
+        ordering == "sequential",
+        container.optional_condition("completionCondition"),
+        container.flag("cancelRemainingInstances", default=True),
+    )
 
 
 def _check_wiring(tag: Tag, members: dict[str, Tag], outgoing: list[Flow]) -> None:
@@ -160,16 +226,21 @@ def _starts(container: Tag, members: dict[str, Tag], entries: list[Tag]) -> tupl
     events = [tag for tag in members.values() if tag.name == "startEvent"]
     plain = [tag for tag in events if kind_of(tag) == "startEvent"]
     is_process = container.name == "process"
-    if not events:
+    if kind_of(container) == "eventSubProcess":
+        if plain or not events:
+            container.refuse("invalid_start_event", "needs start events that all have a trigger")
+        return tuple(tag.id for tag in events)
+    instantiating = [tag for tag in entries if is_process and tag.flag("instantiate")]
+    if not (events or instantiating):
         has_end = any(tag.name == "endEvent" for tag in members.values())
         if is_process or has_end or (members and not entries):
             container.refuse("no_start_event", "has no start event")
         return tuple(tag.id for tag in entries)
     for tag in entries:
-        if tag.name != "startEvent" and kind_of(tag) != "eventSubProcess":
+        if tag.name != "startEvent" and tag not in instantiating:
             tag.warn("unreachable_element", "has no incoming flow, so it never runs")
     for extra in plain[1:]:
         extra.refuse("several_start_events", f"is a second plain start event in {container.label}")
-    if not is_process and len(plain) < len(events) and kind_of(container) == "subProcess":
+    if not is_process and len(plain) < len(events):
         container.refuse("invalid_start_event", "may only have a plain start event")
     return tuple(tag.id for tag in plain or (events if len(events) == 1 else ()))

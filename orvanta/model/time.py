@@ -1,6 +1,6 @@
 """ISO 8601 durations and dates, as models write them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 import isodate
 
@@ -29,11 +29,11 @@ def duration(text: str) -> timedelta:
     return after(start, text) - start
 
 
-def moment(text: object) -> datetime:
-    """Read a date and time; one with no zone is in UTC."""
+def moment(text: object, zone: tzinfo = UTC) -> datetime:
+    """Read a date and time; one with no zone is in `zone`."""
     try:
         parsed = datetime.fromisoformat(text.strip().upper() if isinstance(text, str) else "")
-        return min(parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC), LAST)
+        return min((parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).astimezone(UTC), LAST)
     except (ValueError, OverflowError):
         raise InvalidArgumentError(
             f"{text!r} is not an ISO 8601 date such as 2030-01-31T09:00:00Z"

@@ -24,6 +24,7 @@ DEFAULT_RETRY_DELAY = timedelta(seconds=1)
 DEFAULT_TIMEOUT = timedelta(minutes=15)
 MAX_DURATION = timedelta(days=3660)
 MAX_SCRIPT_CHARACTERS = 4 * 2**20
+BINDINGS = ("scriptPath", "handler", "celeryTask")
 
 
 def read_work(task: Tag) -> Work | None:
@@ -53,9 +54,7 @@ def _call(task: Tag) -> ScriptCall | HandlerCall | CeleryCall | None:
     inline = task.child("script")
     if inline and not inline.text.strip():
         inline = None
-    path, handler, celery_task = (
-        task.get(name, ORVANTA) for name in ("scriptPath", "handler", "celeryTask")
-    )
+    path, handler, celery_task = (task.get(name, ORVANTA) for name in BINDINGS)
     count = sum(binding is not None for binding in (inline, path, handler, celery_task))
     if count != 1:
         choices = "a <script>, orvanta:scriptPath, orvanta:handler or orvanta:celeryTask"
@@ -70,14 +69,19 @@ def _call(task: Tag) -> ScriptCall | HandlerCall | CeleryCall | None:
     source = inline.text if inline else _script_file(task, path or "")
     if language is None or source is None:
         return None
-    script = Script(language.name, source, path or task.id)
+    script = Script(language.name, source, path or task.owner.id)
     if inline:
         script = replace(script, source=script.dedented)
     return _script_call(task, script, language, inline)
 
 
 def _language(task: Tag, path: str | None) -> Language | None:
-    spelling = (task.get("language", ORVANTA) or task.get("scriptFormat") or "").strip()
+    spelling = (
+        task.get("language", ORVANTA)
+        or task.get("scriptFormat")
+        or task.get("scriptLanguage")
+        or ""
+    ).strip()
     if spelling:
         language = find_language(spelling)
         problem = f'names the unknown language "{spelling}"; Orvanta runs {", ".join(LANGUAGES)}'

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select, union
 
 from orvanta.store.sql import Row, insert_if_absent, lock_names
-from orvanta.store.tables import instances, processes, start_messages, versions, workspaces
+from orvanta.store.tables import instances, processes, schedules, start_events, versions, workspaces
 
 _entitled = func.coalesce(
     select(workspaces.c.entitled)
@@ -44,8 +44,10 @@ def process_to_start(connection: Connection, workspace: str, process: str) -> Ro
     return connection.execute(_by_id, {"workspace": workspace, "process": process}).first()
 
 
-def processes_started_by(connection: Connection, workspace: str, name: str) -> Sequence[Row]:
-    listening = select(start_messages.c.process).filter_by(workspace=workspace, name=name)
+def processes_started_by(
+    connection: Connection, workspace: str, kind: str, name: str
+) -> Sequence[Row]:
+    listening = select(start_events.c.process).filter_by(workspace=workspace, kind=kind, name=name)
     query = _startable.where(processes.c.process.in_(listening)).order_by(processes.c.process)
     return connection.execute(query, {"workspace": workspace}).all()
 
@@ -82,7 +84,7 @@ def version_content(connection: Connection, version_id: str) -> Row | None:
 
 
 def add_version(
-    connection: Connection, row: dict[str, Any], name: str | None, messages: Iterable[str]
+    connection: Connection, row: dict[str, Any], name: str | None, starts: Iterable[tuple[str, str]]
 ) -> None:
     """Store a version, and make it the one that new starts take."""
     key = {"workspace": row["workspace"], "process": row["process"]}
@@ -90,9 +92,9 @@ def add_version(
     connection.execute(versions.insert(), row)
     if not insert_if_absent(connection, processes, {**key, **latest, "archived": False}):
         connection.execute(processes.update().filter_by(**key).values(latest))
-    connection.execute(start_messages.delete().filter_by(**key))
-    for message in messages:
-        connection.execute(start_messages.insert(), {**key, "name": message})
+    connection.execute(start_events.delete().filter_by(**key))
+    for kind, trigger in starts:
+        connection.execute(start_events.insert(), {**key, "kind": kind, "name": trigger})
 
 
 def set_archived(connection: Connection, workspace: str, process: str, archived: bool) -> None:
@@ -102,8 +104,19 @@ def set_archived(connection: Connection, workspace: str, process: str, archived:
 
 def delete_process(connection: Connection, workspace: str, process: str) -> None:
     """This waits for starts in flight, so a count of live instances taken next is final."""
-    for table in (processes, versions, start_messages):
+    for table in (schedules, processes, versions, start_events):
         connection.execute(table.delete().filter_by(workspace=workspace, process=process))
+
+
+def schedules_of(connection: Connection, workspace: str, process: str) -> Sequence[Row]:
+    query = select(schedules).filter_by(workspace=workspace, process=process)
+    return connection.execute(query.with_for_update()).all()
+
+
+def take_due_schedule(connection: Connection, now: float) -> Row | None:
+    """The row lock makes one instance of each due time, however many housekeepers look."""
+    query = select(schedules).where(schedules.c.due <= now).order_by(schedules.c.due).limit(1)
+    return connection.execute(query.with_for_update(skip_locked=True)).first()
 
 
 def live_counts(

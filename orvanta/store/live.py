@@ -13,13 +13,14 @@ from sqlalchemy import (
     func,
     select,
     true,
+    tuple_,
     union_all,
 )
 
 from orvanta.kernel.state import LIVE
 from orvanta.store import tables
 from orvanta.store.sql import NOW, Row, as_json, insert_if_absent, inserting_absent, keyed, records
-from orvanta.store.tables import inbox, instances, jobs, receipts, timers, values, waiters
+from orvanta.store.tables import errands, inbox, instances, jobs, receipts, timers, values, waiters
 
 _IDS: BindParameter[Any] = bindparam("ids", expanding=True)
 _rows = select(instances).where(instances.c.instance_id.in_(_IDS)).order_by(instances.c.instance_id)
@@ -29,7 +30,7 @@ _lock = {
 _take_inbox = (
     inbox.delete()
     .where(inbox.c.instance_id.in_(_IDS))
-    .returning(inbox.c.instance_id, inbox.c.number, inbox.c.trigger)
+    .returning(inbox.c.instance_id, inbox.c.number, inbox.c.trigger, inbox.c.pass_at)
 )
 _waiters = select(waiters).where(waiters.c.instance_id == bindparam("id"))
 
@@ -44,7 +45,24 @@ def lock(connection: Connection, ids: Collection[str], *, wait: bool) -> Sequenc
 
 
 def take_inbox(connection: Connection, ids: Collection[str]) -> list[Row]:
-    return sorted(connection.execute(_take_inbox, {"ids": list(ids)}), key=lambda row: row.number)
+    """In the order of arrival, which decides between a job and its boundary event."""
+    rows = connection.execute(_take_inbox, {"ids": list(ids)})
+    return sorted(rows, key=lambda row: (row.pass_at, row.number))
+
+
+def lock_errands(connection: Connection, instance_id: str, limit: int) -> Sequence[Row]:
+    """This waits for whoever has the earlier ones, so an instance's errands keep their order."""
+    query = select(errands).filter_by(instance_id=instance_id).order_by(errands.c.number)
+    return connection.execute(query.limit(limit).with_for_update()).all()
+
+
+def try_overdue_errands(connection: Connection, limit: int, delay: float, early: float) -> set[str]:
+    """The instances that have some. They are put off beforehand, so a failing one cannot spin."""
+    key = errands.c.instance_id, errands.c.number
+    overdue = select(*key).where(errands.c.run_at <= NOW + early).order_by(errands.c.run_at)
+    chosen = overdue.limit(limit).with_for_update(skip_locked=True).cte("chosen")
+    update = errands.update().where(tuple_(*key).in_(select(chosen))).values(run_at=NOW + delay)
+    return set(connection.scalars(update.returning(errands.c.instance_id)))
 
 
 def status(connection: Connection, workspace: str, instance_id: str) -> str | None:
@@ -132,6 +150,8 @@ def try_overdue_passes(
 
 _agenda = select(
     select(func.min(timers.c.due)).scalar_subquery().label("next_timer"),
+    select(func.min(tables.schedules.c.due)).scalar_subquery().label("next_schedule"),
+    exists().where(errands.c.run_at <= NOW).label("errands"),
     exists().where(instances.c.pass_at <= NOW).label("passes"),
     exists().where(inbox.c.pass_at <= NOW).label("inboxes"),
     exists().where(jobs.c.check_at <= NOW).label("jobs"),
@@ -156,6 +176,7 @@ def stored_waits(connection: Connection, ids: Collection[str]) -> dict[str, set[
     """For each instance, the waits that a row explains."""
     conditions = {
         inbox: true(),
+        errands: true(),
         timers: true(),
         tables.subscriptions: true(),
         jobs: jobs.c.check_at.is_not(None),
@@ -166,6 +187,12 @@ def stored_waits(connection: Connection, ids: Collection[str]) -> dict[str, set[
         select(table.c.instance_id, table.c.number).where(table.c.instance_id.in_(ids), is_open)
         for table, is_open in conditions.items()
     ]
+    # A called instance explains its caller's wait until it has ended and said so.
+    owes = exists().where(errands.c.instance_id == instances.c.instance_id)
+    called = select(instances.c.parent_id, instances.c.parent_wait)
+    queries.append(
+        called.where(instances.c.parent_id.in_(ids), instances.c.ended_at.is_(None) | owes)
+    )
     found: dict[str, set[int]] = {instance_id: set() for instance_id in ids}
     for instance_id, number in connection.execute(union_all(*queries)):
         found[instance_id].add(number)

@@ -8,6 +8,8 @@ from sqlalchemy import Connection, select
 from orvanta.store.sql import Row, is_postgresql, lock_names
 from orvanta.store.tables import messages, subscriptions
 
+STANDING_SIGNAL = "standing signal"
+
 
 def lock_addresses(connection: Connection, workspace: str, pairs: list[tuple[str, str]]) -> None:
     """Sender and subscriber both take this lock before they look for each other."""
@@ -24,9 +26,21 @@ def oldest_subscription(connection: Connection, workspace: str, name: str, key: 
     return connection.execute(oldest).first()
 
 
-def take_signal_subscriptions(connection: Connection, workspace: str, name: str) -> Sequence[Row]:
-    delete = subscriptions.delete().filter_by(workspace=workspace, kind="signal", name=name)
-    return connection.execute(delete.returning(subscriptions)).all()
+def two_subscriptions(connection: Connection, workspace: str, name: str) -> Sequence[Row]:
+    """Enough to tell whether exactly one catch waits for the message, whatever its key."""
+    query = select(subscriptions).filter_by(workspace=workspace, kind="message", name=name)
+    return connection.execute(query.limit(2)).all()
+
+
+def take_signal_subscriptions(
+    connection: Connection, workspace: str, name: str, sender: str | None
+) -> list[Row]:
+    """Those of every instance but the sender. A standing one is left for the next signal."""
+    found = subscriptions.c
+    named = found.workspace == workspace, found.name == name, found.instance_id != (sender or "")
+    delete = subscriptions.delete().where(*named, found.kind == "signal")
+    standing = select(subscriptions).where(*named, found.kind == STANDING_SIGNAL)
+    return [*connection.execute(delete.returning(subscriptions)), *connection.execute(standing)]
 
 
 def buffer(connection: Connection, **row: Any) -> None:
@@ -35,8 +49,8 @@ def buffer(connection: Connection, **row: Any) -> None:
 
 def take_buffered(
     connection: Connection, workspace: str, name: str, key: str | None, instance_id: str, now: float
-) -> str | None:
-    """Consume the oldest unexpired message for this catch, and give its payload."""
+) -> Row | None:
+    """Consume the oldest unexpired message for this catch, and give its payload and key."""
     addresses = [messages.c.instance_id == instance_id]
     addresses += [] if key is None else [messages.c.key == key]
     query = select(messages.c.id).filter_by(workspace=workspace, name=name)
@@ -45,9 +59,8 @@ def take_buffered(
     ids = [found for address in addresses if (found := connection.scalar(query.where(address)))]
     if not ids:
         return None
-    delete = messages.delete().filter_by(id=min(ids)).returning(messages.c.payload)
-    payload: str | None = connection.scalar(delete)
-    return payload
+    delete = messages.delete().filter_by(id=min(ids))
+    return connection.execute(delete.returning(messages.c.payload, messages.c.key)).first()
 
 
 def forget(connection: Connection, subscription: Row) -> None:

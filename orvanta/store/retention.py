@@ -6,7 +6,7 @@ from itertools import accumulate
 from sqlalchemy import Connection, Table, exists, func, select, tuple_
 
 from orvanta.store.listings import Condition
-from orvanta.store.tables import instances, messages, metadata, receipts, values, waiters
+from orvanta.store.tables import errands, instances, messages, metadata, receipts, values, waiters
 
 # An instance's row goes last, so that a prune that is cut short leaves no orphan. Its large
 # variables go with it, since the row cannot be read without them.
@@ -21,7 +21,8 @@ def finished_before(cutoff: float) -> list[Condition]:
     unanswered = exists().where(
         waiters.c.instance_id == instances.c.instance_id, waiters.c.send_at.is_not(None)
     )
-    return [instances.c.ended_at <= cutoff, ~unanswered]
+    owes = exists().where(errands.c.instance_id == instances.c.instance_id)
+    return [instances.c.ended_at <= cutoff, ~unanswered, ~owes]
 
 
 def count(connection: Connection, conditions: Sequence[Condition]) -> int:

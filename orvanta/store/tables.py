@@ -102,12 +102,26 @@ versions = Table(
     UniqueConstraint("workspace", "process", "version", name="orvanta_versions_number"),
 )
 
-start_messages = Table(
-    "orvanta_start_messages",
+start_events = Table(
+    "orvanta_start_events",
     metadata,
     Column("workspace", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("process", Text, primary_key=True),
+)
+
+schedules = Table(
+    "orvanta_schedules",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("process", Text, primary_key=True),
+    Column("element_id", Text, primary_key=True),
+    Column("timer", Text, primary_key=True),
+    _required("origin", Double),
+    Column("due", Double),
+    Column("last_started", Id),
+    Index("orvanta_schedules_due", "due"),
 )
 
 instances = Table(
@@ -124,6 +138,8 @@ instances = Table(
     _required("tries", Integer),
     _required("has_waiters", Boolean),
     Column("root_task_id", Text),
+    Column("parent_id", Id),
+    Column("parent_wait", BigInteger),
     _alarm("pass_at"),
     _required("created_at", Double),
     Column("ended_at", Double),
@@ -140,6 +156,7 @@ instances = Table(
         *("workspace", "process", "version", "status"),
         where="ended_at IS NULL",
     ),
+    _partial("orvanta_instances_parent", "parent_id", where="parent_id IS NOT NULL"),
     _partial("orvanta_instances_pass", "pass_at", where="pass_at IS NOT NULL"),
 )
 
@@ -148,6 +165,10 @@ history = _of_instance("history", _required("at", Double), _required("entries"))
 values = _of_instance("values", _required("value"))
 
 inbox = _of_instance("inbox", _required("trigger"), _alarm("pass_at"))
+
+errands = _of_instance(
+    "errands", _required("errand"), _alarm("run_at"), Index("orvanta_errands_run", "run_at")
+)
 
 jobs = _of_wait(
     "jobs",

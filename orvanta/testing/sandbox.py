@@ -9,8 +9,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from orvanta import records, registry
-from orvanta.engine import Engine, views
+from orvanta.engine import Engine, errands, views
 from orvanta.engine.core import Caller, Core
+from orvanta.engine.effects import ERRAND_GRACE_SECONDS
 from orvanta.engine.housekeeping import Housekeeper
 from orvanta.engine.jobs import Jobs
 from orvanta.engine.operations.arguments import Duration, Moment, seconds, timestamp
@@ -32,9 +33,13 @@ class _SettlingCore(Core):
     """After each commit, does at once what workers would do."""
 
     settle: Callable[[], None]
+    senders: dict[str, None]
+    """The instances that have errands to run."""
 
     def publish(self, outbox: Outbox) -> None:
         super().publish(outbox)
+        self.senders.update(dict.fromkeys(outbox.senders))
+        outbox.senders = []
         self.settle()
 
 
@@ -59,14 +64,17 @@ class Sandbox(Engine):
         start = datetime.now(UTC).replace(microsecond=0) if now is None else now
         self._clock = VirtualClock(views.moment(timestamp(start, "now")))
         self._dispatcher = LocalDispatcher()
-        stubbable = dict.fromkeys(("scriptTask", "serviceTask"), StubbableTask())
+        stubbable = dict.fromkeys(
+            ("scriptTask", "serviceTask", "businessRuleTask"), StubbableTask()
+        )
         parts = registry.extensions.extended(elements=stubbable, clock=self._clock)
         if parts.script_engine is None:
             parts = parts.extended(script_engine=Runners(resources=resources or {}))
         core = _SettlingCore(
             database_url, LEASE_SECONDS, self._dispatcher, parts.extended(**extensions)
         )
-        core.settle = self._settle
+        core.settle, core.senders = self._settle, {}
+        self._senders = core.senders
         self._core = core
         self._caller = Caller(check_name(workspace, "the workspace"), actor)
         self._worker = replace(self._caller, runs_passes=True)
@@ -84,6 +92,7 @@ class Sandbox(Engine):
         clock = self._clock
         end = clock.time + timedelta(seconds=seconds(timedelta(**duration), "the time to advance"))
         self._housekeeper.run_overdue_passes()
+        self._housekeeper.run_overdue_errands(early=ERRAND_GRACE_SECONDS)
         self._settle()
         # Settling fires all that is due, unless a custom clock disagrees about the time.
         while (due := self._next_timer()) is not None and clock.time < due <= end:
@@ -92,8 +101,9 @@ class Sandbox(Engine):
         clock.time = end
 
     def _next_timer(self) -> datetime | None:
-        due = self._read(live.agenda).next_timer
-        return None if due is None else views.moment(due)
+        agenda = self._read(live.agenda)
+        dues = [due for due in (agenda.next_timer, agenda.next_schedule) if due is not None]
+        return views.moment(min(dues)) if dues else None
 
     def wait(self, instance_id: str, timeout: Duration | None = None) -> records.Instance:
         """Nothing moves in a Sandbox by itself, so this never blocks."""
@@ -131,11 +141,21 @@ class Sandbox(Engine):
         # A handler that calls back into the Sandbox leaves the rest to the outer call.
         if dispatcher.draining.acquire(blocking=False):
             try:
-                while dispatcher.queue or self._housekeeper.fire_timers(limit=1):
+                while dispatcher.queue or self._senders or self._fire_one():
+                    if self._senders:
+                        senders = list(self._senders)
+                        self._senders.clear()
+                        self._senders |= errands.run(self._core, self._worker, senders)
                     if dispatcher.queue:
                         self._handle(dispatcher.queue.popleft())
             finally:
                 dispatcher.draining.release()
+
+    def _fire_one(self) -> bool:
+        due = self._next_timer()
+        if due is None or due > self.now:
+            return False
+        return bool(self._housekeeper.fire_timers(limit=1) or self._housekeeper.fire_schedule())
 
     def _handle(self, message: PassMessage | JobMessage) -> None:
         if isinstance(message, PassMessage):

@@ -158,12 +158,12 @@ def test_validate_from_says_whether_instances_could_migrate(offline):
 
 
 def test_validate_knows_the_elements_of_orvanta_imports(terminal):
-    rule = element("complexGateway", "t")
+    rule = element("task", "t", orvanta_element="rule")
     model = terminal.save("m.bpmn", process("p", rule, flows("start > t > end")))
     terminal.save(
         "plugin.py",
         "import orvanta\nfrom orvanta.kernel.elements import BUILT_IN\n"
-        "orvanta.extend(elements={'complexGateway': BUILT_IN['task']})",
+        "orvanta.extend(elements={'rule': BUILT_IN['task']})",
     )
     terminal("validate", model).ends(1)
     terminal("validate", model, ORVANTA_IMPORTS="plugin").ends(0)

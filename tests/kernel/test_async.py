@@ -6,6 +6,7 @@ import pytest
 
 import orvanta
 from orvanta.kernel.elements import BUILT_IN
+from support import models
 from support.models import (
     element,
     error_boundary,
@@ -69,8 +70,90 @@ MODELS = {
     "exclusiveGateway": between(partial(exclusive, "x")),
     "parallelGateway": between(partial(parallel, "x")),
     "inclusiveGateway": between(partial(inclusive, "x")),
+    "complexGateway": between(partial(element, "complexGateway", "x")),
+    "intermediateThrowEvent": between(partial(models.throw, "x")),
+    "signalThrowEvent": between(partial(models.throw, "x", "signal s")),
+    "messageThrowEvent": between(partial(models.throw, "x", "message m")),
+    "escalationThrowEvent": between(partial(models.throw, "x", "escalation e")),
+    "compensateThrowEvent": between(partial(models.throw, "x", "compensate")),
+    "conditionalCatchEvent": between(partial(models.catch, "x", "conditional true")),
+    "businessRuleTask": between(partial(element, "businessRuleTask", "x", orvanta_handler="h")),
+    "callActivity": between(partial(models.call, "x", "other")),
+    "transaction": between(partial(models.transaction, "x", flows("s_start > inner"))),
+    "adHocSubProcess": between(partial(models.ad_hoc, "x", task("inner"))),
+    "sendTask": between(partial(models.send, "x", "m")),
+    "multipleThrowEvent": between(partial(models.throw, "x", "signal s", "message m")),
+    "multipleCatchEvent": between(partial(models.catch, "x", "signal s", "message m")),
+    "linkThrowEvent": lambda **more: linked(
+        models.throw("x", "link L", **more), models.catch("c", "link L")
+    ),
+    "linkCatchEvent": lambda **more: linked(
+        models.throw("t", "link L"), models.catch("x", "link L", **more)
+    ),
+    "eventSubProcess": lambda **more: handled(
+        models.starts_on("on", "error"), "error E", "x", **more
+    ),
+    "errorStartEvent": lambda **more: handled(models.starts_on("x", "error", **more), "error E"),
+    "escalationStartEvent": lambda **more: handled(
+        models.starts_on("x", "escalation", **more), "escalation E"
+    ),
+    "escalationBoundaryEvent": lambda **more: thrown(
+        models.end_with("e", "escalation E"), models.boundary("x", "scope", "escalation", **more)
+    ),
+    "compensateStartEvent": lambda **more: [
+        sub("s", task("a"), models.event_sub("h", models.starts_on("x", "compensate", **more))),
+        models.throw("undo", "compensate"),
+        *flows("start > s > undo"),
+    ],
+    "cancelEndEvent": lambda **more: cancelled(
+        models.end_with("x", "cancel", **more), models.boundary("b", "t", "cancel")
+    ),
+    "cancelBoundaryEvent": lambda **more: cancelled(
+        models.end_with("e", "cancel"), models.boundary("x", "t", "cancel", **more)
+    ),
 }
-NEVER_LEFT = {"errorEndEvent", "terminateEndEvent"}
+TRIGGERS = {
+    "message": ["message m"],
+    "signal": ["signal s"],
+    "timer": ["timer PT1S"],
+    "conditional": ["conditional true"],
+    "multiple": ["signal s", "message m"],
+    "escalation": ["escalation E"],
+    "compensate": ["compensate"],
+}
+
+
+def linked(source, target):
+    return [source, target, flow("start", source.id), flow(target.id, "after")]
+
+
+def handled(start, trigger, id="h", **more):
+    return [models.event_sub(id, start, **more), models.end_with("e", trigger), flow("start", "e")]
+
+
+def cancelled(end, catcher):
+    return [models.transaction("t", end, flow("t_start", end.id)), catcher, flow("start", "t")]
+
+
+def starting(triggers, **more):
+    return [models.starts_on("x", *triggers, **more), flow("x", "after")]
+
+
+def guarding(triggers, **more):
+    return thrown(
+        models.catch("never", "conditional false"), models.boundary("x", "scope", *triggers, **more)
+    )
+
+
+def ending(triggers, **more):
+    return [models.end_with("x", *triggers, **more), flow("start", "x")]
+
+
+for position, make in ("StartEvent", starting), ("BoundaryEvent", guarding), ("EndEvent", ending):
+    for name, triggers in TRIGGERS.items():
+        if name + position in BUILT_IN.keys() - {"compensateBoundaryEvent"}:
+            MODELS.setdefault(name + position, partial(make, triggers))
+NEVER_LEFT = {"errorEndEvent", "terminateEndEvent", "cancelEndEvent"}
 
 
 def boundaries(*parts):
@@ -86,7 +169,17 @@ def boundaries(*parts):
 
 
 def test_every_kind_of_node_has_a_model_here():
-    assert MODELS.keys() == BUILT_IN.keys()
+    # No token ever enters a compensation boundary, and the gateway has the test below.
+    assert BUILT_IN.keys() - MODELS.keys() == {"compensateBoundaryEvent", "eventBasedGateway"}
+
+
+@pytest.mark.parametrize(
+    ("name", "last"), [("flowable_async", "start completed"), ("flowable_asyncLeave", "c started")]
+)
+def test_an_event_based_gateway_is_async_before_it_listens_or_once_it_has_chosen(name, last):
+    gateway = element("eventBasedGateway", "x", **{name: "true"})
+    [stop], _ = boundaries(gateway, signal("c", "s"), flows("start > x > c"))
+    assert stop[-1] == last
 
 
 @pytest.mark.parametrize("kind", MODELS)

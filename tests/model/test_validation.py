@@ -47,12 +47,13 @@ def declared(part, declaration):
 
 
 TRIGGERS = "message timer signal error escalation cancel compensate conditional link terminate"
+AWAITED = {"message", "timer", "signal", "conditional"}
 ACCEPTED_TRIGGERS = {
-    "startEvent": {"message"},
-    "intermediateCatchEvent": {"message", "timer", "signal"},
-    "intermediateThrowEvent": set(),
-    "boundaryEvent": {"error"},
-    "endEvent": {"error", "terminate"},
+    "startEvent": {*AWAITED, "error", "escalation", "compensate"},
+    "intermediateCatchEvent": {*AWAITED, "link"},
+    "intermediateThrowEvent": {"message", "signal", "escalation", "compensate", "link"},
+    "boundaryEvent": {*AWAITED, "error", "escalation", "compensate", "cancel"},
+    "endEvent": {"message", "signal", "error", "escalation", "compensate", "cancel", "terminate"},
 }
 
 
@@ -65,26 +66,16 @@ def test_an_event_is_refused_unless_its_trigger_is_supported_in_that_position(po
 
 
 UNSUPPORTED = [
-    *(
-        element(tag, "x")
-        for tag in """callActivity sendTask businessRuleTask transaction adHocSubProcess
-        intermediateThrowEvent intermediateCatchEvent""".split()  # noqa: SIM905
-    ),
+    element("intermediateCatchEvent", "x"),
     element("boundaryEvent", "x", attachedToRef="host"),
-    sub("x", triggeredByEvent="true"),
-    task("x", isForCompensation="true"),
-    task("x", startQuantity=2),
-    task("x", completionQuantity=2),
-    element("receiveTask", "x", instantiate="true"),
     element("endEvent", "x", "<errorEventDefinition/><terminateEventDefinition/>"),
-    element("endEvent", "x", "<eventDefinitionRef>other</eventDefinitionRef>"),
     *(
         element(tag, "x", f"<{child}/>")
         for tag in ("userTask", "subProcess")
-        for child in """multiInstanceLoopCharacteristics standardLoopCharacteristics potentialOwner
-        dataInputAssociation dataOutputAssociation script madeUp""".split()  # noqa: SIM905
+        for child in ("potentialOwner", "script", "madeUp")
     ),
-    element("task", "x", "<ioSpecification><dataInput/></ioSpecification>"),
+    element("task", "x", "<ioSpecification><inputSet/><inputSet/></ioSpecification>"),
+    element("transaction", "x", method="##Image"),
     element("subProcess", "x", '<task xmlns="" id="inner"/>'),
 ]
 
@@ -92,11 +83,6 @@ UNSUPPORTED = [
 @pytest.mark.parametrize("part", UNSUPPORTED, ids=lambda part: part.xml[:70])
 def test_what_cannot_be_executed_is_refused(part):
     assert errors(found(part)) == [("unsupported_element", "x")]
-
-
-@pytest.mark.parametrize("tag", ["complexGateway", "eventBasedGateway"])
-def test_other_gateways_are_refused(tag):
-    assert errors(found(element(tag, "x"), flow("x", "end"))) == [("unsupported_element", "x")]
 
 
 def catch(body):
@@ -143,7 +129,6 @@ REFUSED = {
     ],
     "invalid_timer": [
         [timed("")],
-        [timed("<timeCycle>R/PT1H</timeCycle>")],
         [timed("<timeDuration>PT1H</timeDuration><timeDate>2030-01-01</timeDate>")],
     ],
     "invalid_attribute": [
@@ -305,7 +290,7 @@ def test_every_problem_is_reported_at_once_by_file_line_and_element(tmp_path):
     issues = refusal.value.issues
     assert issues == orvanta.validate(file)
     assert verdicts(issues) == [
-        ("error", "unsupported_element", ["call"]),
+        ("error", "missing_reference", ["call"]),
         ("error", "missing_script", ["charge"]),
         ("error", "invalid_attribute", ["charge"]),
         ("warning", "dropped_attribute", ["look"]),
@@ -321,7 +306,9 @@ def test_every_problem_is_reported_at_once_by_file_line_and_element(tmp_path):
 
 def test_an_unsupported_container_does_not_hide_the_problems_inside_it():
     inside = '<callActivity id="inner"/>'
-    assert {name for _, name in errors(found(element("transaction", "x", inside)))} == {
+    assert {
+        name for _, name in errors(found(element("transaction", "x", inside, method="store")))
+    } == {
         "x",
         "inner",
     }

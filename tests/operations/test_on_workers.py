@@ -225,6 +225,7 @@ def test_every_operation_works_from_a_bare_celery_client(engine, call):
     assert engine.wait(id, 90).result == {"y": 2, "z": 3}
     assert {"celery"} == {event["actor"] for event in send("history", id)} - {None}
     assert send("signal", "go")["instance_ids"] == send("jobs") == []
+    assert send("evaluate_conditions", {"n": 1}) == {"status": "started", "instance_ids": []}
     assert send("archive_process", "p")["archived"]
     assert [send("unarchive_process", "p")] == send("processes")
     assert send("set_entitlement", False) in send("workspaces")

@@ -4,7 +4,17 @@ import pytest
 
 from orvanta import NotFoundError
 from orvanta.engine import OPERATIONS
-from support.models import flows, message, message_start, parallel, process, script, signal, user
+from support.models import (
+    flows,
+    message,
+    message_start,
+    parallel,
+    process,
+    script,
+    signal,
+    starts_on,
+    user,
+)
 
 
 def model(label):
@@ -65,7 +75,18 @@ def test_no_operation_sees_or_changes_another_workspace(box, stored):
     assert other.start("order", idempotency_key="once").id != id
     assert other.set_entitlement(False) in other.workspaces()
     assert box.instance(id) == order
-    tried = {*unknown, *empty, "signal", "prune", "deploy", "set_entitlement", "workspaces"}
+    box.deploy(process("hot", starts_on("on", "conditional true")))
+    assert box.acting(workspace="third").evaluate_conditions().instance_ids == []
+    tried = {
+        "evaluate_conditions",
+        *unknown,
+        *empty,
+        "signal",
+        "prune",
+        "deploy",
+        "set_entitlement",
+        "workspaces",
+    }
     assert set(OPERATIONS) <= tried
 
 

@@ -9,7 +9,7 @@ A flow's id is `<source>_<target>`. Keywords become attributes: `orvanta_retries
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from xml.sax.saxutils import escape, quoteattr
 
@@ -19,6 +19,7 @@ NAMESPACES = {
     "activiti": "http://activiti.org/bpmn",
     "camunda": "http://camunda.org/schema/1.0/bpmn",
 }
+CODES = {"error": "errorCode", "escalation": "escalationCode"}
 
 
 @dataclass
@@ -77,10 +78,8 @@ def _referring(tag, id, kind, name, **more):
     if name is None:
         return element(tag, id, f"<{kind}EventDefinition/>", **more)
     key = f"{kind}_{re.sub(r'[^A-Za-z0-9]', '_', name)}"
-    declaration = (
-        f"<{kind}{_attributes({'id': key, 'errorCode' if kind == 'error' else 'name': name})}/>"
-    )
-    if tag == "receiveTask":
+    declaration = f"<{kind}{_attributes({'id': key, CODES.get(kind, 'name'): name})}/>"
+    if tag.endswith("Task"):
         return element(tag, id, messageRef=key, declares=[declaration], **more)
     body = f'<{kind}EventDefinition {kind}Ref="{key}"/>'
     return element(tag, id, body, declares=[declaration], **more)
@@ -104,6 +103,10 @@ def receive(id, name, **more):
     return _referring("receiveTask", id, "message", name, **more)
 
 
+def send(id, name, **more):
+    return _referring("sendTask", id, "message", name, **more)
+
+
 def signal(id, name, **more):
     return _referring("intermediateCatchEvent", id, "signal", name, **more)
 
@@ -118,6 +121,93 @@ def error_boundary(id, host, code=None, **more):
 
 def terminate(id, **more):
     return element("endEvent", id, "<terminateEventDefinition/>", **more)
+
+
+def _trigger(text):
+    """As "signal go", "timer PT1H", "timer R/PT1H", "conditional n > 1" or "cancel"."""
+    kind, _, value = text.partition(" ")
+    if kind in ("message", "signal", *CODES):
+        part = _referring("x", None, kind, value or None)
+        return Part(part.xml[3:-4], declarations=part.declarations)
+    if kind == "timer":
+        form = (
+            "Cycle"
+            if value[0] == "R" or " " in value
+            else "Date"
+            if value[0] == "2"
+            else "Duration"
+        )
+        return element("timerEventDefinition", None, f"<time{form}>{value}</time{form}>")
+    if kind == "conditional":
+        return element(
+            "conditionalEventDefinition", None, f"<condition>{escape(value)}</condition>"
+        )
+    named = {"name" if kind == "link" else "activityRef": value or None}
+    return element(f"{kind}EventDefinition", None, **named)
+
+
+def event(tag, id, *triggers, **more):
+    parts = [_trigger(text) for text in triggers]
+    declares = {declaration for part in parts for declaration in part.declarations}
+    return element(tag, id, "".join(part.xml for part in parts), declares=declares, **more)
+
+
+def starts_on(id, *triggers, interrupts=True, **more):
+    return event(
+        "startEvent", id, *triggers, isInterrupting=None if interrupts else "false", **more
+    )
+
+
+def catch(id, *triggers, **more):
+    return event("intermediateCatchEvent", id, *triggers, **more)
+
+
+def throw(id, *triggers, **more):
+    return event("intermediateThrowEvent", id, *triggers, **more)
+
+
+def end_with(id, *triggers, **more):
+    return event("endEvent", id, *triggers, **more)
+
+
+def boundary(id, host, *triggers, interrupts=True, **more):
+    more["cancelActivity"] = None if interrupts else "false"
+    return event("boundaryEvent", id, *triggers, attachedToRef=host, **more)
+
+
+def undone_by(host, handler):
+    """A compensation boundary on the host, and the handler: a part, or a plain task's id."""
+    part = task(handler) if isinstance(handler, str) else handler
+    part.xml = part.xml.replace(" id=", ' isForCompensation="true" id=', 1)
+    tie = element("association", None, sourceRef=f"{host}_undone", targetRef=part.id)
+    return [boundary(f"{host}_undone", host, "compensate"), part, tie]
+
+
+def call(id, called, **more):
+    return element("callActivity", id, calledElement=called, **more)
+
+
+def holding(part, xml):
+    """The part, with more XML at the end of its element."""
+    head, _, tail = part.xml.rpartition("</")
+    return replace(part, xml=f"{head}{xml}</{tail}")
+
+
+def _children(**texts):
+    return "".join(f"<{tag}>{escape(str(v))}</{tag}>" for tag, v in texts.items() if v is not None)
+
+
+def each(part, count=None, *, until=None, sequential=False, **ours):
+    """The activity as a multi-instance. Further keywords are `orvanta:` attributes."""
+    body = _children(loopCardinality=count, completionCondition=until)
+    more = {f"orvanta_{name}": value for name, value in ours.items()}
+    more["isSequential"] = str(sequential).lower()
+    return holding(part, element("multiInstanceLoopCharacteristics", None, body, **more).xml)
+
+
+def looping(part, condition=None, **more):
+    body = _children(loopCondition=condition)
+    return holding(part, element("standardLoopCharacteristics", None, body, **more).xml)
 
 
 def flow(source, target, condition=None, id=None):
@@ -150,6 +240,19 @@ def _container(tag, id, parts, more):
 
 def sub(id, *parts, **more):
     return _container("subProcess", id, parts, more)
+
+
+def event_sub(id, *parts, **more):
+    return sub(id, *parts, triggeredByEvent="true", **more)
+
+
+def transaction(id, *parts, **more):
+    return _container("transaction", id, parts, more)
+
+
+def ad_hoc(id, *parts, until=None, **more):
+    part = _container("adHocSubProcess", id, parts, more)
+    return holding(part, _children(completionCondition=until))
 
 
 def process(id, *parts, **more):

@@ -10,7 +10,7 @@ from orvanta.kernel.advance import advance
 from orvanta.kernel.changes import Changes
 from orvanta.kernel.context import PassContext, Services
 from orvanta.kernel.elements import BUILT_IN, element_table
-from orvanta.kernel.state import IncidentWait, ScopeWait, State
+from orvanta.kernel.state import ROWLESS, IncidentWait, State
 from orvanta.kernel.triggers import Begin, Resume
 from orvanta.model.reader import read_model
 from orvanta.values import encode_variables
@@ -25,7 +25,13 @@ class Passes:
         [definition] = self.model.definitions.values()
         self.values, self.history, self.open_waits = {}, [], set()
         self.context = PassContext(
-            "i", None, START, SERVICES, lambda: definition, self.values.__getitem__
+            "i",
+            None,
+            START,
+            SERVICES,
+            lambda: definition,
+            self.values.__getitem__,
+            lambda: "called",
         )
         self.state = State.new()
         self.due = [Begin(definition.body.starts, encode_variables(variables))]
@@ -47,7 +53,7 @@ class Passes:
     @property
     def waiting(self):
         tokens = self.state.tokens.values()
-        return [t for t in tokens if t.wait and not isinstance(t.wait, ScopeWait | IncidentWait)]
+        return [t for t in tokens if t.wait and type(t.wait) not in {*ROWLESS, IncidentWait}]
 
     def resume(self, token):
         self.due.append(Resume(token.id, token.wait_id))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection
 
 from orvanta import records
-from orvanta.engine import ids
+from orvanta.engine import ids, mail, schedules
 from orvanta.engine.instance import to_text
 from orvanta.engine.operations.base import Operations, operation
 from orvanta.engine.transaction import Transaction
@@ -51,7 +51,8 @@ class Processes(Operations):
             "scripts": to_text(model.scripts),
             "created_at": transaction.timestamp,
         }
-        catalogue.add_version(connection, row, definition.name, definition.message_starts)
+        schedules.update(transaction, workspace, definition)
+        catalogue.add_version(connection, row, definition.name, mail.start_triggers(definition))
         self._core.definitions.remember(version_id, definition)
         return records.DeployedProcess(definition.id, version)
 

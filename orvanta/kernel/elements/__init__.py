@@ -18,26 +18,52 @@ from orvanta.kernel.elements.custom import execute_checked
 from orvanta.kernel.state import Wait
 from orvanta.model.definition import Flow
 
+
+def _kinds(position: str, triggers: str, handler: NodeExecutor) -> dict[str, NodeExecutor]:
+    return {trigger + position: handler for trigger in triggers.split()}
+
+
+_ENTERED = "message signal timer conditional multiple compensate"
+"""Start and boundary events do not wait themselves: a token enters one once it has happened."""
+
 BUILT_IN: Mapping[str, NodeExecutor] = {
     "startEvent": tasks.PassThrough(),
-    "messageStartEvent": tasks.PassThrough(),
+    **_kinds("StartEvent", _ENTERED, tasks.PassThrough()),
+    **_kinds("StartEvent", "error escalation", events.Caught()),
+    **_kinds("BoundaryEvent", f"{_ENTERED} cancel", tasks.PassThrough()),
+    **_kinds("BoundaryEvent", "error escalation", events.Caught()),
     "endEvent": tasks.PassThrough(),
-    "errorEndEvent": events.ErrorEnd(),
-    "terminateEndEvent": events.TerminateEnd(),
+    "cancelEndEvent": events.CancelEnd(),
+    **_kinds(
+        "EndEvent", "message signal escalation compensate multiple error terminate", events.Throw()
+    ),
+    "intermediateThrowEvent": tasks.PassThrough(),
+    "linkThrowEvent": tasks.PassThrough(),
+    **_kinds("ThrowEvent", "message signal escalation compensate multiple", events.Throw()),
     "timerCatchEvent": events.TimerCatch(),
-    "messageCatchEvent": events.MessageCatch(),
-    "signalCatchEvent": events.SignalCatch(),
-    "errorBoundaryEvent": events.ErrorBoundary(),
+    "messageCatchEvent": events.Subscribe(),
+    "signalCatchEvent": events.Subscribe(),
+    "conditionalCatchEvent": events.ConditionalCatch(),
+    "multipleCatchEvent": events.MultipleCatch(),
+    "linkCatchEvent": tasks.PassThrough(),
     "task": tasks.PassThrough(),
     "manualTask": tasks.PassThrough(),
     "scriptTask": tasks.JobTask(),
     "serviceTask": tasks.JobTask(),
     "userTask": tasks.UserTask(),
-    "receiveTask": events.MessageCatch(),
+    "receiveTask": events.Subscribe(),
+    "sendTask": events.Throw(),
+    "businessRuleTask": tasks.JobTask(),
+    "callActivity": tasks.CallActivity(),
+    "eventSubProcess": tasks.SubProcess(),
+    "transaction": tasks.SubProcess(),
+    "adHocSubProcess": tasks.SubProcess(),
     "subProcess": tasks.SubProcess(),
     "exclusiveGateway": gateways.Exclusive(),
     "parallelGateway": gateways.Parallel(),
     "inclusiveGateway": gateways.Inclusive(),
+    "complexGateway": gateways.Complex(),
+    "eventBasedGateway": gateways.EventBased(),
 }
 
 

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from orvanta.expression import Expression, ExpressionError
 from orvanta.kernel.contracts import DataAccess, Frame
-from orvanta.model.definition import Binding
+from orvanta.model.definition import Association, Binding, Lookup
 
 T = TypeVar("T")
 
@@ -23,6 +23,9 @@ def resolve(data: DataAccess, value: str | Expression | None) -> Any:
 def _evaluate(frame: Frame, direction: str, bindings: tuple[Binding, ...]) -> dict[str, Any]:
     values = {}
     for binding in bindings:
+        source = binding.expression
+        if isinstance(source, Lookup) and source.is_optional and not frame.has_data(source.text):
+            continue
         try:
             values[binding.name] = frame.evaluate(binding.expression)
         except ExpressionError as error:
@@ -45,7 +48,29 @@ def upload_bound(frame: Frame) -> bool:
     if node.outputs:
         for name, value in _evaluate(frame, "output", node.outputs).items():
             frame.put(name, value)
-    return node.result_variable is not None or bool(node.outputs)
+    for association in node.associations:
+        _carry(frame, association)
+    return node.result_variable is not None or bool(node.outputs or node.associations)
+
+
+def _carry(frame: Frame, association: Association) -> None:
+    """A data output is the result's key of that name, or a variable, or else the whole result."""
+    result = frame.result
+    keys = result if isinstance(result, dict) else {}
+    values = {}
+    for source in association.sources:
+        if source in keys:
+            values[source] = keys[source]
+        elif result is None and frame.has_data(source):
+            values[source] = frame.get_data(source)
+        elif result is not None and association.is_sole_output:
+            values[source] = keys.get(association.target, result)
+    if association.transformation is not None:
+        for name, value in values.items():
+            frame.put_input(name, value)
+        frame.put(association.target, frame.evaluate(association.transformation))
+    elif values:
+        frame.put(association.target, *values.values())
 
 
 def upload(frame: Frame, *, spread: bool = True) -> None:

@@ -2,52 +2,111 @@
 
 from collections.abc import Sequence
 
-from orvanta.kernel.contracts import ErrorEvent, Frame, RuntimeEnvironment
+from orvanta.errors import InvalidArgumentError
+from orvanta.kernel.contracts import (
+    ErrorEvent,
+    Frame,
+    OutgoingMessage,
+    RuntimeEnvironment,
+    SignalEvent,
+)
 from orvanta.kernel.elements import bindings
 from orvanta.kernel.elements.tasks import PassThrough
-from orvanta.kernel.state import MessageWait, SignalWait, TimerWait
-from orvanta.model import time
-from orvanta.model.definition import Error, Flow, Message, Signal, Terminate, Timer
+from orvanta.kernel.state import ConditionWait, ListenWait, MessageWait, SignalWait, TimerWait
+from orvanta.model import cycles
+from orvanta.model.definition import (
+    Compensation,
+    Condition,
+    Detail,
+    Error,
+    Escalation,
+    Flow,
+    Message,
+    Signal,
+    Terminate,
+    Timer,
+)
 from orvanta.values import as_key
 
 
-class ErrorEnd:
+def _key(environment: RuntimeEnvironment, message: Message) -> str | None:
+    if message.correlation_key is None:
+        return None
+    what = f"the correlation key `{message.correlation_key.text}`"
+    return as_key(environment.evaluate(message.correlation_key), what)
+
+
+def subscription(environment: RuntimeEnvironment, trigger: Detail) -> MessageWait | SignalWait:
+    if isinstance(trigger, Message):
+        return MessageWait(trigger.name, _key(environment, trigger) or environment.business_key)
+    assert isinstance(trigger, Signal)
+    return SignalWait(trigger.name)
+
+
+def watch(condition: Condition) -> ConditionWait:
+    return ConditionWait(condition.expression.text, tuple(sorted(condition.expression.names)))
+
+
+class Throw:
+    """Throws each of its event's triggers. The input bindings are the payload."""
+
     def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow]:
-        node = environment.node
-        code = bindings.detail(environment, Error).code or node.id
-        environment.emit(ErrorEvent(code, node.name or ""))
+        node, payload = environment.node, environment.inputs or None
+        for trigger in node.triggers:
+            match trigger:
+                case Message(name):
+                    environment.emit(OutgoingMessage(name, payload, _key(environment, trigger)))
+                case Signal(name):
+                    environment.emit(SignalEvent(name, payload))
+                case Error(code):
+                    environment.emit(ErrorEvent(code or node.id, node.name or ""))
+                case Escalation(code):
+                    environment.escalate(code or node.id)
+                case Compensation(activity, waits):
+                    environment.compensate(activity, wait=waits)
+                case Terminate(whole_instance):
+                    environment.terminate(scope_only=not whole_instance)
+        return node.outgoing
+
+
+class CancelEnd:
+    def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow]:
+        environment.cancel()
         return ()
 
 
-class ErrorBoundary(PassThrough):
+class Caught(PassThrough):
+    """What an error or escalation carries is stored only where a binding says."""
+
     def upload_data(self, frame: Frame) -> None:
         bindings.upload_bound(frame)
-
-
-class TerminateEnd:
-    def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow]:
-        environment.terminate(scope_only=not bindings.detail(environment, Terminate).whole_instance)
-        return ()
 
 
 class TimerCatch:
     def execute(self, environment: RuntimeEnvironment) -> TimerWait:
         timer = bindings.detail(environment, Timer)
         text = bindings.resolve(environment, timer.value)
-        due = time.moment(text) if timer.is_date else time.after(environment.now, text)
+        due = cycles.first_due(timer.form, text, timer.zone, environment.now)
+        if due is None:
+            raise InvalidArgumentError(f"the cycle {text!r} has no turn left")
         return TimerWait(due.timestamp())
 
 
-class MessageCatch:
-    def execute(self, environment: RuntimeEnvironment) -> MessageWait:
-        message = bindings.detail(environment, Message)
-        if message.correlation_key is None:
-            return MessageWait(message.name, environment.business_key)
-        key = environment.evaluate(message.correlation_key)
-        what = f"the correlation key `{message.correlation_key.text}`"
-        return MessageWait(message.name, as_key(key, what))
+class Subscribe:
+    def execute(self, environment: RuntimeEnvironment) -> MessageWait | SignalWait:
+        return subscription(environment, environment.node.detail)
 
 
-class SignalCatch:
-    def execute(self, environment: RuntimeEnvironment) -> SignalWait:
-        return SignalWait(bindings.detail(environment, Signal).name)
+class ConditionalCatch:
+    def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow] | ConditionWait:
+        condition = bindings.detail(environment, Condition)
+        return (
+            environment.node.outgoing
+            if environment.test(condition.expression)
+            else watch(condition)
+        )
+
+
+class MultipleCatch:
+    def execute(self, environment: RuntimeEnvironment) -> ListenWait:
+        return ListenWait()

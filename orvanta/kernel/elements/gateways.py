@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from orvanta.kernel.contracts import OpenJoin, RuntimeEnvironment
+from msgspec import Raw
+
+from orvanta.kernel.contracts import Frame, OpenJoin, RuntimeEnvironment
 from orvanta.kernel.routing import holding, or_default
+from orvanta.kernel.state import ListenWait
 from orvanta.model.definition import Flow
+
+RESET = {"waitingForStart": Raw(b"false")}
+"""The inputs of the token with which a complex gateway resets."""
 
 
 class Exclusive:
@@ -30,3 +36,22 @@ class Inclusive:
     def arrive(self, join: OpenJoin) -> bool:
         """BPMN's rule: a token that can also reach an arrived flow belongs to a later round."""
         return not any(flows.isdisjoint(join.arrived) for flows in join.approaching())
+
+
+class Complex(Inclusive):
+    """It fires on its activation condition, and resets where an inclusive gateway would fire."""
+
+    def load_data(self, frame: Frame) -> None:
+        frame.put_input("waitingForStart", frame.inputs.get("waitingForStart", True))
+
+    def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow]:
+        if environment.get_data("waitingForStart"):
+            return super().execute(environment)
+        flows = environment.node.outgoing
+        aware = [f for f in flows if f.condition and "waitingForStart" in f.condition.names]
+        return list(holding(environment, aware))
+
+
+class EventBased:
+    def execute(self, environment: RuntimeEnvironment) -> ListenWait:
+        return ListenWait()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from orvanta.errors import InvalidArgumentError
 from orvanta.kernel.contracts import Frame, RuntimeEnvironment
 from orvanta.kernel.elements import bindings
-from orvanta.kernel.state import JobWait, ScopeWait, UserWait
+from orvanta.kernel.state import CallWait, JobWait, ScopeWait, UserWait
 from orvanta.model import time
-from orvanta.model.definition import Assignment, Flow, HandlerCall, ScriptCall, Work
+from orvanta.model.definition import Assignment, Call, Flow, HandlerCall, ScriptCall, Work
 from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE, language_queue
 from orvanta.values import as_key, optional_key
 
@@ -58,3 +58,12 @@ def _names(value: object, what: str) -> tuple[str, ...]:
 class SubProcess:
     def execute(self, environment: RuntimeEnvironment) -> ScopeWait:
         return ScopeWait()
+
+
+class CallActivity:
+    def execute(self, environment: RuntimeEnvironment) -> CallWait:
+        process = bindings.resolve(environment, bindings.detail(environment, Call).process)
+        return CallWait(as_key(process, "the called process"), instance_id="")
+
+    def upload_data(self, frame: Frame) -> None:
+        bindings.upload(frame, spread=False)

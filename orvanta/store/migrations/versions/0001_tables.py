@@ -81,6 +81,8 @@ def upgrade() -> None:
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("has_waiters", sa.Boolean(), nullable=False),
         sa.Column("root_task_id", sa.Text(), nullable=True),
+        sa.Column("parent_id", ID, nullable=True),
+        sa.Column("parent_wait", sa.BigInteger(), nullable=True),
         sa.Column("pass_at", sa.Double(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
@@ -94,6 +96,14 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("business_key IS NOT NULL"),
         sqlite_where=sa.text("business_key IS NOT NULL"),
+    )
+    op.create_index(
+        "orvanta_instances_parent",
+        "orvanta_instances",
+        ["parent_id"],
+        unique=False,
+        postgresql_where=sa.text("parent_id IS NOT NULL"),
+        sqlite_where=sa.text("parent_id IS NOT NULL"),
     )
     op.create_index(
         "orvanta_instances_pass",
@@ -203,12 +213,35 @@ def upgrade() -> None:
     )
     op.create_index("orvanta_receipts_instance", "orvanta_receipts", ["instance_id"], unique=False)
     op.create_table(
-        "orvanta_start_messages",
+        "orvanta_start_events",
         sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("process", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("workspace", "name", "process"),
+        sa.PrimaryKeyConstraint("workspace", "kind", "name", "process"),
     )
+    op.create_table(
+        "orvanta_schedules",
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("element_id", sa.Text(), nullable=False),
+        sa.Column("timer", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Double(), nullable=False),
+        sa.Column("due", sa.Double(), nullable=True),
+        sa.Column("last_started", ID, nullable=True),
+        sa.PrimaryKeyConstraint("workspace", "process", "element_id", "timer"),
+    )
+    op.create_index("orvanta_schedules_due", "orvanta_schedules", ["due"], unique=False)
+    op.create_table(
+        "orvanta_errands",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("errand", sa.Text(), nullable=False),
+        sa.Column("run_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("instance_id", "number"),
+    )
+    op.create_index("orvanta_errands_run", "orvanta_errands", ["run_at"], unique=False)
     op.create_table(
         "orvanta_subscriptions",
         sa.Column("instance_id", ID, nullable=False),
