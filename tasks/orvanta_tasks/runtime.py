@@ -15,7 +15,8 @@ from orvanta.engine.worker import WorkerEngine
 from orvanta.errors import ConfigurationError
 from orvanta.settings import Broker, Settings
 
-GROUP = 64
+GROUP = 40
+"""Enough to share commits, and few enough that short processes end within one shift."""
 
 
 class StartupError(ConfigurationError, ClickException):
