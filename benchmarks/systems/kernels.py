@@ -49,7 +49,8 @@ class OrvantaKernel(Kernel):
 
     def run_instance(self, way: str) -> Changes:
         now, changes = datetime.now(UTC), Changes()
-        context = PassContext("bench", None, now, self.services, lambda: self.definition, None)
+        loaders = lambda: self.definition, None, None  # no side row is read, and no process called
+        context = PassContext("bench", None, now, self.services, *loaders)
         advance(State.new(), [Begin(("start",), {})], context, lambda: True, changes)
         return changes
 
