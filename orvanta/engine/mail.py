@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import msgspec
 from msgspec import Raw
 
 from orvanta.engine import ids
+from orvanta.engine.gathering import gather
 from orvanta.engine.instance import LiveInstance
 from orvanta.engine.starts import new_instance, refusal_to_start
 from orvanta.engine.transaction import MESSAGE_TTL_SECONDS, Transaction
@@ -13,7 +15,7 @@ from orvanta.errors import ConflictError, InvalidArgumentError, NotFoundError
 from orvanta.expression import ExpressionError
 from orvanta.kernel.state import NO_RESULT, MessageWait
 from orvanta.kernel.triggers import Begin, Resume
-from orvanta.model.definition import Condition, Definition, Message, Signal
+from orvanta.model.definition import Condition, Definition, Message, Node, Signal
 from orvanta.records import Delivery
 from orvanta.store import catalogue, mailbox
 from orvanta.store.sql import Row
@@ -136,20 +138,45 @@ def _startable(
 
 
 def start(transaction: Transaction, letter: Letter) -> Delivery | None:
-    started = _start_on(transaction, Message, letter) if letter.may_start else []
-    return Delivery("started", started) if started else None
+    return _start_on(transaction, Message, letter) if letter.may_start else None
 
 
 def _start_on(
-    transaction: Transaction, trigger: type[Message | Signal], letter: Letter
-) -> list[str]:
-    started, kind = [], trigger.__name__.lower()
-    for process, definition in _startable(transaction, letter.workspace, kind, letter.name):
-        instance = new_instance(ids.new_id(), process, letter.key)
-        entry = definition.entries_for(trigger)[letter.name]
-        transaction.advance(instance, Begin.at(definition.nodes[entry], {}, letter.payload))
-        started.append(instance.id)
-    return started
+    transaction: Transaction, kind: type[Message | Signal], letter: Letter
+) -> Delivery | None:
+    """None if no process starts on it."""
+    started, reached, is_taken = [], [], False
+    name = letter.name
+    for process, definition in _startable(
+        transaction, letter.workspace, kind.__name__.lower(), name
+    ):
+        entry, is_taken = definition.nodes[definition.entries_for(kind)[name]], True
+        trigger = next(t for t in entry.triggers if isinstance(t, kind) and t.name == name)
+        if definition.companions(entry) and (taken := _follow(transaction, letter, process, entry)):
+            reached += taken.instance_ids
+        elif found := gather(
+            transaction, process, entry, trigger, letter.payload, letter.key, letter.ttl
+        ):
+            started.append(_begin(transaction, process, Begin.at(entry, {}, found[0]), found[1]))
+    if started or reached:
+        return Delivery("started" if started else "delivered", started + reached)
+    return Delivery("buffered", []) if is_taken else None
+
+
+def _begin(transaction: Transaction, process: Row, begin: Begin, key: str | None) -> str:
+    instance = new_instance(ids.new_id(), process, key)
+    transaction.advance(instance, begin)
+    return instance.id
+
+
+def _follow(transaction: Transaction, letter: Letter, process: Row, entry: Node) -> Delivery | None:
+    """With no key, a message for a parallel event gateway joins an instance that has none."""
+    if letter.key is not None:
+        return None
+    connection, place = transaction.connection, {"process": process.process, "element_id": entry.id}
+    mailbox.lock_addresses(connection, letter.workspace, [(process.process, "")])
+    waiting = mailbox.oldest_subscription(connection, letter.workspace, letter.name, None, **place)
+    return None if waiting is None else _offer(transaction, letter, waiting.instance_id, None)
 
 
 def refuse(transaction: Transaction, letter: Letter) -> Delivery:
@@ -176,7 +203,8 @@ def broadcast(transaction: Transaction, signal: Letter, sender: str | None = Non
         may_repeat = catch.kind == mailbox.STANDING_SIGNAL
         transaction.post(catch.instance_id, workspace, news, may_repeat=may_repeat)
     reached = sorted({catch.instance_id for catch in catches})
-    started = _start_on(transaction, Signal, signal)
+    starts = _start_on(transaction, Signal, signal)
+    started = starts.instance_ids if starts else []
     return Delivery("started" if started and not reached else "delivered", reached + started)
 
 
@@ -187,14 +215,13 @@ def start_where_true(transaction: Transaction, variables: dict[str, Raw]) -> Del
         transaction, transaction.caller.workspace, "condition", ""
     ):
         for entry in definition.entries:
-            if any(
-                _holds(transaction, entry.id, t, variables)
-                for t in entry.triggers
-                if isinstance(t, Condition)
-            ):
-                instance = new_instance(ids.new_id(), process, None)
-                transaction.advance(instance, Begin.at(entry, variables, NO_RESULT))
-                started.append(instance.id)
+            conditions = [t for t in entry.triggers if isinstance(t, Condition)]
+            for met in (c for c in conditions if _holds(transaction, entry.id, c, variables)):
+                payload = Raw(msgspec.json.encode(variables)) if entry.needs_all else NO_RESULT
+                if found := gather(transaction, process, entry, met, payload):
+                    begin = Begin.at(entry, variables, found[0])
+                    started.append(_begin(transaction, process, begin, found[1]))
+                    break
     return Delivery("started", started)
 
 
@@ -209,4 +236,6 @@ def _holds(
     try:
         return transaction.core.services.expression_engine.test(expression, given)
     except ExpressionError as error:
+        if error.is_unknown_variable:
+            return False
         raise InvalidArgumentError(f'the condition of "{entry}" failed: {error}') from None

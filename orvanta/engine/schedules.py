@@ -8,6 +8,7 @@ import msgspec
 from orvanta.engine import ids, views
 from orvanta.engine.core import logger
 from orvanta.engine.definitions import UnreadableVersionError
+from orvanta.engine.gathering import gather
 from orvanta.engine.instance import to_text
 from orvanta.engine.starts import new_instance, refusal_to_start
 from orvanta.engine.transaction import Transaction
@@ -81,12 +82,14 @@ def fire_next(transaction: Transaction) -> bool:
 def _start(transaction: Transaction, row: Row, process: Row) -> str | None:
     connection = transaction.connection
     definition = transaction.core.definitions.load(connection, process.version_id)
-    last = (
-        row.last_started if _timers(definition)[row.element_id, row.timer].skips_overlap else None
-    )
+    entry, timer = definition.nodes[row.element_id], _timers(definition)[row.element_id, row.timer]
+    last = row.last_started if timer.skips_overlap else None
     if last is not None and live.status(connection, row.workspace, last) in LIVE:
         return None
-    instance = new_instance(ids.new_id(), process, None)
+    if (found := gather(transaction, process, entry, timer, NO_RESULT)) is None:
+        return None
+    payload, key = found
+    instance = new_instance(ids.new_id(), process, key)
     instance.state.scheduled_at = row.due
-    transaction.advance(instance, Begin.at(definition.nodes[row.element_id], {}, NO_RESULT))
+    transaction.advance(instance, Begin.at(entry, {}, payload))
     return instance.id

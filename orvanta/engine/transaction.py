@@ -247,20 +247,22 @@ class Transaction:
             self.buffer(instance.workspace, name, payload, ttl, instance_id=instance.id)
         addresses = [(wait.name, wait.key) for *_, wait in catches if wait.key is not None]
         mailbox.lock_addresses(self.connection, instance.workspace, addresses)
-        for number, token, wait in catches:
-            found = mailbox.take_buffered(
-                self.connection,
-                instance.workspace,
-                wait.name,
-                wait.key,
-                instance.id,
-                self.timestamp,
-            )
-            if found is None or not wait.stands:
-                looked_up.add(number)
-            if found is not None:
-                # One at a time: this message may cancel the other catches.
-                return [Resume(token, number, Raw(found.payload.encode()), key=found.key)]
+        # The catches of one scope may be rivals, so among them the oldest message goes first.
+        rivals: dict[int, list[tuple[int, int, MessageWait]]] = {}
+        for catch in catches:
+            rivals.setdefault(instance.state.tokens[catch[1]].scope, []).append(catch)
+        for group in rivals.values():
+            offers = []
+            for number, token, wait in group:
+                address = instance.workspace, wait.name, wait.key, instance.id
+                if oldest := mailbox.oldest_buffered(self.connection, *address, self.timestamp):
+                    offers.append((oldest, number, token))
+                else:
+                    looked_up.add(number)
+            for oldest, number, token in sorted(offers):
+                if found := mailbox.take_buffered(self.connection, oldest):
+                    # One at a time: this message may cancel the other catches.
+                    return [Resume(token, number, Raw(found.payload.encode()), key=found.key)]
         return []
 
     def _save(self, instance: LiveInstance, changes: Changes, seconds: float | None) -> None:

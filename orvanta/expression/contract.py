@@ -1,5 +1,6 @@
 """What the model and the kernel know about expressions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -11,6 +12,10 @@ Dialect = Literal["javascript", "juel", "mixed", "literal"]
 
 class ExpressionError(OrvantaError):
     """An expression could not be compiled or evaluated. The message is one line."""
+
+    @property
+    def is_unknown_variable(self) -> bool:
+        return re.search(r'(^|failed: )unknown variable "[^"]+"$', str(self)) is not None
 
 
 @dataclass(frozen=True, slots=True)

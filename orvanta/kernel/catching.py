@@ -27,12 +27,10 @@ def catchers(ledger: Ledger, token: Token) -> Iterator[Catcher]:
     for scope in ledger.outwards(token.scope):
         if not inner.is_iteration and inner.host is None:
             yield from _among(definition.boundaries.get(inner.element, ()), inner)
-        # What an event sub-process throws is not for its siblings.
-        is_open = (
-            not scope.is_interrupted and definition.nodes[inner.element].kind != "eventSubProcess"
-        )
-        if is_open and (scope.element or scope.parent is None):
-            yield from _among(definition.event_starts.get(scope.element, ()), scope)
+        if not scope.is_interrupted and (scope.element or scope.parent is None):
+            starts = definition.event_starts.get(scope.element, ())
+            # An event sub-process never catches what it throws itself.
+            yield from _among([start for start in starts if start.parent != inner.element], scope)
         if (
             scope.anchor is not None
             and (anchor := ledger.state.tokens[scope.anchor]).child == scope.id

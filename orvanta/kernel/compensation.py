@@ -1,5 +1,7 @@
 """Compensation: completed activities form a chain of side rows, which is undone last first."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -30,7 +32,7 @@ def _append(ledger: Ledger, done: Done) -> int:
 def remember(ledger: Ledger, token: Token, node: Node) -> None:
     """Note the activity's completion, while its own scope is still open."""
     definition, scopes = ledger.definition, ledger.state.scopes
-    if node.kind == "eventSubProcess" or node.is_for_compensation:
+    if node.is_for_compensation:
         return
     catches = [*definition.boundaries.get(node.id, ()), *definition.event_starts.get(node.id, ())]
     handlers = [c.detail.activity or c.id for c in catches if isinstance(c.detail, Compensation)]
@@ -52,12 +54,14 @@ def remember(ledger: Ledger, token: Token, node: Node) -> None:
     scope.done = _append(ledger, done)
 
 
-def begin(ledger: Ledger, token: Token, request: Compensation, then: Step) -> None:
+def begin(
+    ledger: Ledger, token: Token, request: Compensation, then: Step, more: Sequence[int] = ()
+) -> None:
     """Run the handlers one at a time below the token, which then takes the step `then`."""
     scopes = [ledger.state.scopes[token.scope]]
     if scopes[0].element and ledger.definition.nodes[scopes[0].element].kind == "eventSubProcess":
         scopes.insert(0, ledger.state.scopes[scopes[0].parent or 0])
-    chains = [_take(ledger, scope, request.activity) for scope in scopes]
+    chains = [*more, *(_take(ledger, scope, request.activity) for scope in scopes)]
     scope = ledger.add_scope(token, token.scope)
     scope.undo, token.child, token.step = chains, scope.id, then
     ledger.park(token, ScopeWait())
@@ -114,7 +118,24 @@ def _cancel_boundary(ledger: Ledger, node: Node) -> Node:
 def cancel_transaction(ledger: Ledger, token: Token, node: Node) -> None:
     _cancel_boundary(ledger, node)
     ledger.clear_scope(token.scope, sparing=token)
-    begin(ledger, token, Compensation(None), "abort")
+    others = _stop_other_iterations(ledger, ledger.state.scopes[token.scope])
+    begin(ledger, token, Compensation(None), "abort", others)
+
+
+def _stop_other_iterations(ledger: Ledger, transaction: Scope) -> list[int]:
+    """They leave by the same cancel boundary, so they are undone too. Gives their chains."""
+    tokens, scopes = ledger.state.tokens, ledger.state.scopes
+    own, chains = tokens[transaction.anchor or 0], []
+    loop = scopes[own.scope].parent
+    for other in list(tokens.values()) if own.is_iteration else ():
+        is_sibling = (
+            other.is_iteration and other.id in tokens and scopes[other.scope].parent == loop
+        )
+        if is_sibling and other is not own:
+            chains += [] if other.child is None else [scopes[other.child].done]
+            ledger.cancel(other)
+            ledger.drop_scope(other.scope)
+    return chains
 
 
 def leave_transaction(ledger: Ledger, token: Token, node: Node) -> None:

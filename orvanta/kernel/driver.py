@@ -60,9 +60,18 @@ class Driver:
         parked = ledger.changes.parked
         postponed: list[int] = []
         spender: list[int] = []
-        while state.agenda or pending or ledger.unsettled or ledger.returned:
+        queued: list[Token] = []
+        later: list[list[int]] = []
+        if len(state.agenda) > 1 and not state.suspended:
+            queued = [state.tokens[key] for key in state.agenda if key in state.tokens]
+            later = listeners.hold_back(ledger)
+        has_held_back = bool(later)
+        while state.agenda or pending or ledger.unsettled or ledger.returned or later:
             if not (state.agenda or pending):
-                self._settle()
+                if ledger.unsettled or ledger.returned:
+                    self._settle()
+                else:
+                    state.agenda = later.pop()
                 continue
             pending.extend(state.agenda)
             state.agenda.clear()
@@ -72,6 +81,9 @@ class Driver:
                     (spender if has_moved else postponed).append(token.id)
                     break
                 token, has_moved = self._step(token), True
+        if has_held_back:  # or work that begets work would keep a listener back for good
+            unmoved = {token.id for token in queued if state.tokens.get(token.id) is token}
+            postponed.sort(key=lambda token_id: token_id not in unmoved)
         # The token that spent the budget goes last, so that it cannot starve the others. They
         # keep their order, which decides between rival events.
         state.agenda = [token_id for token_id in postponed + spender if token_id in state.tokens]
@@ -187,6 +199,9 @@ class Driver:
     def _undo(self, token: Token, node: Node, frame: Execution) -> bool:
         """Start the compensation that the node asks for, and tell whether its token waits."""
         ledger, request = self.ledger, frame.undoes
+        if node.is_throw and frame.throws:
+            self._throw(token, frame)
+            frame.throws = ()
         if frame.terminates or frame.messages or frame.throws:
             raise StepError(
                 "engine_error", "an element cannot emit or terminate and also compensate"
@@ -247,6 +262,8 @@ class Driver:
         ledger = self.ledger
         if frame.error is not None:
             failures.throw(ledger, token, node, frame.error)
+            if node.is_throw and token.wait is None:  # in an incident, a retry would throw twice
+                self._throw(token, frame)
             return None
         frame.has_result = bool(token.result)
         result = token.result if token.is_iteration else NO_RESULT

@@ -43,7 +43,7 @@ def fail_job(ledger: Ledger, token: Token, node: Node, failure: JobFailure) -> N
 def throw(ledger: Ledger, token: Token, node: Node, event: ErrorEvent) -> None:
     """Raise a modelled error from a node, such as an error end event."""
     error = Failure("BusinessError", event.message, code=event.code)
-    ledger.record(node.id, "completed" if node.kind == "errorEndEvent" else "failed")
+    ledger.record(node.id, "completed" if node.kind.endswith("EndEvent") else "failed")
     if not catch_error(ledger, token, {event.code}, event.code, error):
         ledger.changes.history[-1] = (node.id, "failed", {"error": describe(error)})
         message = f'no boundary event catches the error "{event.code}"'

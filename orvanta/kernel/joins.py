@@ -4,10 +4,11 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from orvanta.kernel.changes import IncidentReport
+from orvanta.kernel.elements.events import watch
 from orvanta.kernel.elements.gateways import RESET
 from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
-from orvanta.kernel.state import Scope, Token
+from orvanta.kernel.state import SCOPE_HOST, Scope, Token
 from orvanta.model.definition import Condition, Node
 
 MET, FIRED = "\0met", "\0fired"
@@ -49,7 +50,39 @@ def absorb(ledger: Ledger, token: Token, node: Node, flow: str) -> None:
         scope.joins[node.id] = [*joins, arrived]
     arrived |= {flow, MET} if is_met else {flow}
     ledger.consume(token)
+    if isinstance(node.detail, Condition):
+        _watch(ledger, scope, node, node.detail)
     fire_if_complete(ledger, scope, node)
+
+
+def _watch(ledger: Ledger, scope: Scope, node: Node, condition: Condition) -> None:
+    """A complex gateway has one listener for as long as a write could activate it."""
+    tokens = ledger.state.tokens
+    watchers = [tokens[key] for key in scope.listeners if tokens[key].element == node.id]
+    if all(MET in arrived for arrived in scope.joins.get(node.id, ())):
+        for watcher in watchers:
+            ledger.cancel(watcher)
+    elif not watchers and any(ledger.variables.read(scope.id, n) for n in watch(condition).names):
+        ledger.park(ledger.add_listener(node.id, scope.id, SCOPE_HOST), watch(condition))
+
+
+def retest(ledger: Ledger, watcher: Token, node: Node) -> None:
+    """A variable that a complex gateway's condition reads has been written."""
+    scope, condition = ledger.state.scopes[watcher.scope], node.detail
+    if not isinstance(condition, Condition):  # a migration has removed it
+        ledger.consume(watcher)
+        return
+    unmet = [arrived for arrived in scope.joins.get(node.id, ()) if MET not in arrived]
+    met = [arrived for arrived in unmet if _activates(ledger, watcher, node, condition, arrived)]
+    for arrived in met:
+        arrived.add(MET)
+    ledger.consume(watcher)
+    _watch(ledger, scope, node, condition)
+    if met:
+        for token in list(ledger.state.tokens.values()):
+            if token.scope == scope.id and token.step == "starved":
+                ledger.cancel(token)
+        fire_if_complete(ledger, scope, node)
 
 
 def _activates(

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Raw, structs
 
-from orvanta.kernel import catching
+from orvanta.kernel import catching, joins
 from orvanta.kernel.elements import bindings, events
 from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
@@ -25,7 +25,7 @@ from orvanta.kernel.state import (
     Token,
 )
 from orvanta.model import cycles
-from orvanta.model.definition import Awaitable, Condition, Multiple, Node, Timer
+from orvanta.model.definition import Awaitable, Condition, Node, Timer
 
 _decode_payload = msgspec.json.Decoder(dict[str, Raw] | None).decode
 
@@ -50,16 +50,31 @@ def arm(ledger: Ledger, host: Token | Scope) -> list[Token]:
     return made
 
 
-def _needs_all(event: Node) -> bool:
-    return isinstance(event.detail, Multiple) and event.detail.is_parallel
+def hold_back(ledger: Ledger) -> list[list[int]]:
+    """Cut the agenda before each listener that interrupts. Gives the later parts, last first.
+
+    What happened earlier must run its course, since it may end the scope that is guarded.
+    """
+    state = ledger.state
+    parts: list[list[int]] = [[]]
+    for token_id in state.agenda:
+        token = state.tokens.get(token_id)
+        if token and token.host is not None and ledger.definition.nodes[token.element].interrupts:
+            parts.append([])
+        parts[-1].append(token_id)
+    state.agenda = parts[0]
+    return parts[:0:-1]
 
 
 def listen(ledger: Ledger, token: Token, event: Node) -> Token | None:
     """Begin to wait; or give the listener back, to fire, if its condition has become true."""
+    if event.is_gateway:
+        joins.retest(ledger, token, event)
+        return None
     trigger, frame = event.triggers[token.slot], Execution(ledger, token, event)
     bindings.load(frame)
     if isinstance(trigger, Condition):
-        holds, has_held = frame.test(trigger.expression), token.has_held
+        holds, has_held = events.holds(frame, trigger), token.has_held
         token.has_held = holds
         if holds and not has_held:
             token.step = "complete"
@@ -72,7 +87,7 @@ def listen(ledger: Ledger, token: Token, event: Node) -> Token | None:
             ledger.consume(token)
     else:
         wait = events.subscription(frame, trigger)
-        stands = not (event.interrupts or _needs_all(event))
+        stands = not (event.interrupts or event.needs_all)
         ledger.park(token, structs.replace(wait, stands=stands))
     return None
 
@@ -92,19 +107,19 @@ def fire(ledger: Ledger, token: Token, event: Node) -> None:
     host, fired = ledger.host_of(token), [token]
     if not event.interrupts and len(ledger.state.tokens) >= MAX_TOKENS:
         raise StepError("engine_error", f"the instance would have over {MAX_TOKENS} tokens")
-    if _needs_all(event):
+    if event.needs_all:
         siblings = (ledger.state.tokens[other] for other in host.listeners)
         fired = [other for other in siblings if other.element == event.id]
         ledger.park(token, ListenWait())
         if len(fired) < len(event.triggers) or any(type(t.wait) is not ListenWait for t in fired):
             return
-    result = _merged([listener.result for listener in fired])
+    result = merged([listener.result for listener in fired])
     for listener in fired:
         listener.letter, listener.result = None, NO_RESULT
         trigger = event.triggers[listener.slot]
         repeats = listener.cycle or isinstance(trigger, Condition)
         if not event.interrupts and (
-            repeats or (_needs_all(event) and not isinstance(trigger, Timer))
+            repeats or (event.needs_all and not isinstance(trigger, Timer))
         ):
             ledger.wake(listener, "listen")
         else:
@@ -124,7 +139,7 @@ def fire(ledger: Ledger, token: Token, event: Node) -> None:
             ledger.changes.parked.add(caught.id)
 
 
-def _merged(results: list[Raw]) -> Raw:
+def merged(results: list[Raw]) -> Raw:
     if len(results) == 1:
         return results[0]
     payloads = [_decode_payload(result) or {} for result in results if result]

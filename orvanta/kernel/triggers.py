@@ -14,12 +14,13 @@ from orvanta.kernel.state import (
     IncidentWait,
     JobFailure,
     JobWait,
+    MessageWait,
     State,
     TimerWait,
     Token,
     UserWait,
 )
-from orvanta.model.definition import Node
+from orvanta.model.definition import Message, Node
 
 
 class Trigger(Protocol):
@@ -53,8 +54,18 @@ class Begin(Struct, frozen=True):
         for element in self.elements:
             if self.is_triggered:
                 ledger.add_triggered(element, ROOT, self.payload)
+                for catch in ledger.definition.companions(ledger.definition.nodes[element]):
+                    _subscribe(ledger, catch)
             else:
                 ledger.add_token(element, ROOT).result = self.payload
+
+
+def _subscribe(ledger: Ledger, catch: Node) -> None:
+    """This cannot be left to a pass: until then, the message would start a second instance."""
+    assert isinstance(catch.detail, Message)
+    token = ledger.add_triggered(catch.id, ROOT, NO_RESULT)
+    token.step = "execute"
+    ledger.park(token, MessageWait(catch.detail.name, ledger.context.business_key))
 
 
 class Resume(Struct, frozen=True, omit_defaults=True, tag="resume"):

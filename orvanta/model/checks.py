@@ -11,7 +11,6 @@ from orvanta.model.definition import (
     Escalation,
     Flow,
     Message,
-    Multiple,
     Node,
     ScriptCall,
     Signal,
@@ -45,8 +44,8 @@ def _check_entries(definition: Definition, tags: Mapping[str, Tag]) -> None:
     first: dict[tuple[type, str], str] = {}
     for node in definition.entries:
         tag = tags[node.id]
-        if isinstance(node.detail, Multiple) and node.detail.is_parallel:
-            problem = "waits for several triggers, which no instance exists yet to collect"
+        if definition.companions(node) and not isinstance(node.detail, Message):
+            problem = "follows a parallel event gateway, where BPMN allows only one message"
             tag.refuse("invalid_start_event", problem)
         if node.loop or node.id in definition.boundaries:
             tag.refuse(
@@ -91,14 +90,15 @@ def _check_position(definition: Definition, node: Node, tag: Tag) -> None:
         tag.refuse(
             "unsupported_element", "is started by events, so it cannot loop or have a boundary"
         )
-    if node.is_throw and isinstance(node.detail, Compensation) and node.detail.activity:
+    undone = next((t.activity for t in node.triggers if isinstance(t, Compensation)), None)
+    if node.is_throw and undone:
         scopes = {
             node.parent,
             nodes[node.parent or ""].parent if around == "eventSubProcess" else node.parent,
         }
-        target = nodes.get(node.detail.activity)
+        target = nodes.get(undone)
         if target is None or target.parent not in scopes:
-            problem = f'compensates "{node.detail.activity}", which is no activity of its scope'
+            problem = f'compensates "{undone}", which is no activity of its scope'
             tag.refuse("missing_reference", problem)
     is_schedule = node.parent is None and tag.name == "startEvent"
     if not is_schedule and any(isinstance(t, Timer) and t.skips_overlap for t in node.triggers):
@@ -106,7 +106,7 @@ def _check_position(definition: Definition, node: Node, tag: Tag) -> None:
 
 
 def _check_alternatives(definition: Definition, gateway: Node, tag: Tag) -> None:
-    for target in definition.listeners(gateway):
+    for target in definition.successors(gateway):
         is_catch = target.kind == "receiveTask" or target.kind.endswith("CatchEvent")
         if target.kind == UNSUPPORTED:
             continue
@@ -141,7 +141,7 @@ def _choice_before(definition: Definition, flow: Flow) -> str | None:
             return node.host if node.interrupts else None
         if len(node.outgoing) > 1:
             chooses = node.is_conditional or node.kind in ("exclusiveGateway", "eventBasedGateway")
-            return node.id if chooses else None
+            return node.id if chooses and not node.needs_all else None
         if any(b.interrupts and b.outgoing for b in definition.boundaries.get(node.id, ())):
             return node.id
         if len(node.incoming) != 1:

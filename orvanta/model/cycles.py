@@ -26,7 +26,8 @@ def zone(name: str) -> ZoneInfo:
 def first_due(form: str, text: object, zone_name: str, now: datetime) -> datetime | None:
     """When a timer that is set now fires first; None for a cycle that is over."""
     if form == "timeDuration":
-        return time.after(now, text)
+        start = now if "T" in str(text).upper() else now.astimezone(zone(zone_name))
+        return time.after(start, text).astimezone(UTC)
     if form == "timeDate":
         return time.moment(text, zone(zone_name))
     is_iso = isinstance(text, str) and "/" in text and text.strip().upper().startswith("R")
@@ -40,6 +41,8 @@ def next_due(text: object, zone_name: str, origin: datetime, past: datetime) -> 
         turns = MOST_TURNS if match[1] in ("", "-1") else int(match[1])
         return _next_turn(turns, match[2], match[3], zone(zone_name), origin, past)
     fields = cycle.replace("?", "*").split()
+    if fields[6:] == ["*"]:  # Quartz's year
+        del fields[6]
     if len(fields) == 6 and re.search(r"(?<![#/])[0-9]", fields[5]):
         # Quartz counts Sunday as 1, and other six-field dialects count Monday as 1.
         raise InvalidArgumentError(f"{text!r} has six fields, so its weekdays need names, as MON")

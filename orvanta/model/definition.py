@@ -241,6 +241,11 @@ class Node:
         return self.detail.triggers if isinstance(self.detail, Multiple) else (self.detail,)
 
     @property
+    def needs_all(self) -> bool:
+        """Whether it is a parallel multiple event, or a parallel event-based gateway."""
+        return isinstance(self.detail, Multiple) and self.detail.is_parallel
+
+    @property
     def is_throw(self) -> bool:
         return self.kind.endswith(("ThrowEvent", "EndEvent")) or self.kind == "sendTask"
 
@@ -292,7 +297,7 @@ class Definition:
         found = []
         for node in self.members.get(None, ()):
             if node.instantiates and node.is_gateway:
-                found += self.listeners(node)
+                found += self.successors(node)
             elif node.instantiates or node.kind.endswith("StartEvent"):
                 found.append(node)
         return found
@@ -301,15 +306,24 @@ class Definition:
         """The element at which each message, or each signal, starts this process."""
         return {t.name: n.id for n in self.entries for t in n.triggers if isinstance(t, trigger)}
 
+    def successors(self, node: Node) -> list[Node]:
+        return [self.nodes[flow.target] for flow in node.outgoing]
+
+    def companions(self, entry: Node) -> list[Node]:
+        """The other catches after a parallel event-based gateway that leads to this one."""
+        sources = [self.nodes[flow.source] for flow in entry.incoming]
+        gateways = [source for source in sources if source.is_gateway and source.needs_all]
+        return [node for g in gateways for node in self.successors(g) if node is not entry]
+
     def listeners(self, node: Node) -> list[Node]:
         """The events that can happen to a token while it is at the node."""
-        if node.kind == "eventBasedGateway":
-            return [self.nodes[flow.target] for flow in node.outgoing]
+        if node.kind == "eventBasedGateway" and not node.needs_all:
+            return self.successors(node)
         return [node] if node.kind == "multipleCatchEvent" else self.boundaries.get(node.id, [])
 
     @cached_property
     def compensates(self) -> bool:
-        return any(isinstance(node.detail, Compensation) for node in self.nodes.values())
+        return any(isinstance(t, Compensation) for n in self.nodes.values() for t in n.triggers)
 
     @cached_property
     def elaborate(self) -> frozenset[str]:

@@ -36,8 +36,8 @@ COMBINABLE = {
     "startEvent": _AWAITED | {"error", "escalation"},
     "boundaryEvent": _AWAITED | {"error", "escalation"},
     "intermediateCatchEvent": _AWAITED,
-    "intermediateThrowEvent": {"message", "signal", "escalation"},
-    "endEvent": {"message", "signal", "escalation", "terminate"},
+    "intermediateThrowEvent": {"message", "signal", "escalation", "compensate"},
+    "endEvent": {"message", "signal", "escalation", "compensate", "terminate", "error"},
 }
 """The triggers that a multiple event may have in each position."""
 
@@ -78,6 +78,10 @@ def read_event(event: Tag) -> Detail:
             report_leftovers(event, definition.element)
     if len(triggers) < 2:
         return triggers[0] if triggers else None
+    acts = [trigger for trigger in triggers if not isinstance(trigger, Message | Signal)]
+    if event.name in THROWS and acts[1:] and any(isinstance(t, Error | Compensation) for t in acts):
+        problem = "can add only messages and signals to an error or a compensation"
+        event.refuse("unsupported_element", problem)
     is_parallel = event.flag("parallelMultiple")
     if is_parallel and any(isinstance(trigger, Error | Escalation) for trigger in triggers):
         event.refuse("unsupported_element", "cannot hold an error or escalation for other triggers")

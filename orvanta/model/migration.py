@@ -71,6 +71,7 @@ def _shape(node: Node) -> tuple[object, ...]:
         isinstance(loop, MultiInstance) and (not loop.collection, not loop.output_collection),
         isinstance(detail, Multiple) and (detail.is_parallel, *map(type, detail.triggers)),
         node.interrupts,
+        node.is_for_compensation,
         node.start_quantity,
     )
 

@@ -17,6 +17,7 @@ from orvanta.model.definition import (
     Condition,
     Detail,
     Flow,
+    Multiple,
     Node,
 )
 from orvanta.model.document import ORVANTA, VENDORS, Element, Tag, local_name, unprefixed
@@ -178,6 +179,17 @@ def _activation(gateway: Tag) -> Condition | None:
     return None if expression is None else Condition(expression)
 
 
+def _event_gateway(gateway: Tag) -> Multiple | None:
+    kind = (gateway.get("eventGatewayType") or "Exclusive").strip().lower()
+    if kind not in ("exclusive", "parallel"):
+        problem = f'has eventGatewayType="{kind}"; expected Exclusive or Parallel'
+        gateway.refuse("invalid_attribute", problem)
+    elif kind == "parallel" and not gateway.flag("instantiate"):
+        problem = 'is parallel, which BPMN allows only with instantiate="true"'
+        gateway.refuse("unsupported_element", problem)
+    return Multiple((), is_parallel=True) if kind == "parallel" else None
+
+
 def host_of(tag: Tag) -> str | None:
     if tag.name != "boundaryEvent":
         return None
@@ -194,10 +206,6 @@ def _misplaced_custom(tag: Tag, kind: str) -> str | None:
 
 def _check_markers(tag: Tag) -> None:
     """Attributes that turn a supported element into one that is not."""
-    if (tag.get("eventGatewayType") or "Exclusive").strip().lower() != "exclusive":
-        tag.refuse(
-            "unsupported_element", "is a parallel event gateway, which Orvanta cannot execute"
-        )
     if tag.name == "transaction":
         method = (tag.get("method") or "compensate").strip()
         if method.lstrip("#").lower() != "compensate":
@@ -257,6 +265,7 @@ _DETAILS: dict[str, Callable[[Tag], Detail]] = {
     "sendTask": read_message,
     "callActivity": _call,
     "complexGateway": _activation,
+    "eventBasedGateway": _event_gateway,
     "userTask": _assignment,
     "receiveTask": read_message,
     **dict.fromkeys(POSITIONS, read_event),

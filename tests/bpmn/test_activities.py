@@ -296,7 +296,6 @@ def test_a_parallel_join_of_the_branches_of_one_choice_is_warned_of(split, warns
         ("invalid_boundary", [boundary("b", "x", "compensate")]),
         ("invalid_start_event", [starts_on("on", "error E")]),
         ("invalid_start_event", [event_sub("h", flows("h_start > a"))]),
-        ("invalid_start_event", [starts_on("on", "signal a", "signal b", parallelMultiple="true")]),
         ("invalid_flow", [element("eventBasedGateway", "x"), flow("x", "a")]),
         ("invalid_flow", [task("x", isForCompensation="true")]),
         ("missing_reference", [throw("x", "link nowhere")]),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orvanta.errors import InvalidArgumentError
+from orvanta.expression import ExpressionError
 from orvanta.kernel.contracts import (
     ErrorEvent,
     Frame,
@@ -45,6 +46,16 @@ def subscription(environment: RuntimeEnvironment, trigger: Detail) -> MessageWai
 
 def watch(condition: Condition) -> ConditionWait:
     return ConditionWait(condition.expression.text, tuple(sorted(condition.expression.names)))
+
+
+def holds(environment: RuntimeEnvironment, condition: Condition) -> bool:
+    """A variable that has yet to be set is the very thing that such an event waits for."""
+    try:
+        return environment.test(condition.expression)
+    except ExpressionError as error:
+        if error.is_unknown_variable:
+            return False
+        raise
 
 
 class Throw:
@@ -100,11 +111,7 @@ class Subscribe:
 class ConditionalCatch:
     def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow] | ConditionWait:
         condition = bindings.detail(environment, Condition)
-        return (
-            environment.node.outgoing
-            if environment.test(condition.expression)
-            else watch(condition)
-        )
+        return environment.node.outgoing if holds(environment, condition) else watch(condition)
 
 
 class MultipleCatch:

@@ -53,5 +53,5 @@ class Complex(Inclusive):
 
 
 class EventBased:
-    def execute(self, environment: RuntimeEnvironment) -> ListenWait:
-        return ListenWait()
+    def execute(self, environment: RuntimeEnvironment) -> Sequence[Flow] | ListenWait:
+        return environment.node.outgoing if environment.node.needs_all else ListenWait()
