@@ -100,6 +100,9 @@ def _check_position(definition: Definition, node: Node, tag: Tag) -> None:
         if target is None or target.parent not in scopes:
             problem = f'compensates "{undone}", which is no activity of its scope'
             tag.refuse("missing_reference", problem)
+    if node.kind == "compensateStartEvent" and node.parent and not nodes[node.parent].parent:
+        problem = "would undo a whole process, which nothing does; use a handler on its call"
+        tag.refuse("invalid_start_event", problem)
     is_schedule = node.parent is None and tag.name == "startEvent"
     if not is_schedule and any(isinstance(t, Timer) and t.skips_overlap for t in node.triggers):
         tag.refuse("invalid_timer", "has orvanta:overlap, which only a process's start event takes")

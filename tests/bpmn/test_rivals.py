@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from orvanta import MigrationError
+from orvanta import MigrationError, validate
 from support.boxes import Box
 from support.models import (
     boundary,
@@ -138,6 +138,11 @@ def test_migration_refuses_to_turn_a_handler_into_an_ordinary_task(box):
     with pytest.raises(MigrationError) as refusal:
         box.migrate(box.id)
     assert [reason.element_id for reason in refusal.value.reasons] == ["una"]
+
+
+def test_a_handler_for_a_whole_process_is_refused_since_it_would_never_run():
+    model = process("p", event_sub("h", starts_on("on", "compensate")), flows("start > a"))
+    assert [issue.code for issue in validate(model)] == ["invalid_start_event"]
 
 
 def quorum(condition):

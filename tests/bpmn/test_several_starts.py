@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 import orvanta
+from support.boxes import Box
 from support.models import catch, element, flows, parallel, process, receive, starts_on
 
 TRIGGERS = {
@@ -13,6 +14,12 @@ TRIGGERS = {
     "timer PT1H": lambda box: box.advance(hours=1),
     "conditional c > 0": lambda box: box.evaluate_conditions({"c": 1}),
 }
+
+
+@pytest.fixture
+def box(database_url):
+    with Box(database_url=database_url) as sandbox:
+        yield sandbox
 
 
 def needing(*triggers):
