@@ -56,6 +56,10 @@ class Token(Struct, frozen=True):
     is_listener: bool = False
     """Whether it only waits for an event, on behalf of its host or else of its scope."""
     host_id: int | None = None
+    iteration: int | None = None
+    """The `loopCounter` of the innermost loop or multi-instance that it is in."""
+    called_id: str | None = None
+    """The called instance that it waits for."""
 
 
 class Join(Struct, frozen=True):

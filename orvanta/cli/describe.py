@@ -31,12 +31,14 @@ def summary(instance: records.Instance) -> None:
 
 def instance(instance: records.Instance) -> None:
     summary(instance)
+    if instance.parent_id is not None:
+        line(f"Called by {instance.parent_id}")
     if instance.variables:
         heading("Variables" if instance.result is None else "Result")
         table(([name, _value(value)] for name, value in instance.variables.items()), indent="  ")
     if instance.tokens:
         heading("Tokens")
-        rows = ([str(t.id), t.element_id, f"waits for {t.waiting_for}"] for t in instance.tokens)
+        rows = ([str(t.id), _place(t), f"waits for {t.waiting_for}"] for t in instance.tokens)
         table(rows, indent="  ")
     if instance.joins:
         heading("Open joins")
@@ -51,6 +53,10 @@ def instance(instance: records.Instance) -> None:
         heading("To go on")
         for text in hints:
             line("  ", text)
+
+
+def _place(token: records.Token) -> str:
+    return token.element_id + ("" if token.iteration is None else f"[{token.iteration}]")
 
 
 def _value(value: object) -> str:
@@ -75,8 +81,8 @@ def hint(instance: records.Instance, token: records.Token) -> str | None:
         words = ["message", found[1], "--instance", instance.id]
     elif found := re.fullmatch(r'the signal "(.*)"', what, re.S):
         words = ["signal", found[1]]
-    elif found := re.match(r"the called instance (\S+)", what):
-        words = ["show", found[1]]
+    elif token.called_id is not None:
+        words = ["show", token.called_id]
     elif incidents := [i.id for i in instance.incidents if i.token_id == token.id]:
         words = ["retry", incidents[0]]
     else:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from rich.console import Group
 from rich.live import Live
@@ -10,6 +11,7 @@ from rich.text import Text
 
 from orvanta.cli import describe, terminal
 from orvanta.engine import Engine
+from orvanta.errors import NotFoundError
 from orvanta.outbox import HANDLER_QUEUE, language_queue
 from orvanta.records import Event, Instance, Token
 from orvanta_executors import LANGUAGES
@@ -21,12 +23,15 @@ MAX_DUTY = 0.2
 PATIENCE_SECONDS = 1.0
 MAX_TOKENS_SHOWN = 8
 ELEMENT_WIDTH = 24
+MAX_CALLS_VISITED = 128
 
 
 class Follower:
     def __init__(self, engine: Engine, *, stderr: bool, own_workers: bool) -> None:
         self._engine, self._stderr, self._own_workers = engine, stderr, own_workers
         self._events_shown = 0
+        self.stalled_call: Instance | None = None
+        """The called instance whose incident ended the following."""
         self._since: dict[tuple[int, str | None], float] = {}
 
     def follow(self, instance: Instance, keep_alive: Callable[[], object]) -> Instance:
@@ -37,17 +42,31 @@ class Follower:
                 began = time.monotonic()
                 instance = self._engine.instance(instance.id)
                 events = self._engine.history(instance.id)[self._events_shown :]
+                self.stalled_call = self._find_stalled_call(instance)
                 pause = max(POLL_SECONDS, (time.monotonic() - began) / MAX_DUTY)
                 self._events_shown += len(events)
                 for event in events:
                     self._print(event, (event.at - instance.created_at).total_seconds())
-                if instance.status not in ("running", "suspended"):
+                if instance.status not in ("running", "suspended") or self.stalled_call:
                     return instance
                 self._explain_long_waits(instance)
                 spinner.update(text=Text(instance.status, "cyan"))
                 live.update(Group(spinner, *_waits(instance)))
                 keep_alive()
                 time.sleep(pause)
+
+    def _find_stalled_call(self, instance: Instance) -> Instance | None:
+        """Only the oldest calls are looked at: one with an incident soon is among them."""
+        pending = _called(instance)
+        for _ in range(MAX_CALLS_VISITED):
+            if not pending:
+                break
+            with suppress(NotFoundError):  # it has yet to start
+                called = self._engine.instance(pending.pop())
+                if called.status == "incident":
+                    return called
+                pending += _called(called)
+        return None
 
     def _print(self, event: Event, seconds: float) -> None:
         if event.event not in ("started", "status"):  # the live lines show both
@@ -89,6 +108,10 @@ class Follower:
             if queue == language_queue(name) and not language.available():
                 return f"Install {name}, and start the stack again: {language.install_hint}"
         return None
+
+
+def _called(instance: Instance) -> list[str]:
+    return [token.called_id for token in instance.tokens if token.called_id][:MAX_TOKENS_SHOWN]
 
 
 def _waits(instance: Instance) -> Iterator[Text]:

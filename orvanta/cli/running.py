@@ -83,6 +83,10 @@ def run(
         terminal.note(f"\nThe instance is kept, and goes on when workers run: {instance.id}")
         raise
     terminal.line(stderr=call.json)
+    if (stalled := follower.stalled_call) is not None:
+        terminal.note(f"It waits for the called instance {stalled.id}, which has an incident.")
+        call.answer(instance, lambda _: describe.instance(stalled))
+        raise Exit(1)
     conclude(call, instance)
 
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Raw
 
-from orvanta.engine import mail, views
+from orvanta.engine import mail, views, waiters
 from orvanta.engine.definitions import UnreadableVersionError
 from orvanta.engine.instance import News, decode_state
 from orvanta.engine.starts import new_instance, startable
@@ -25,6 +25,7 @@ from orvanta.engine.transaction import Transaction
 from orvanta.errors import ConflictError, NotFoundError
 from orvanta.kernel import calls
 from orvanta.kernel.changes import (
+    Alarm,
     Broadcast,
     CancelCall,
     Errand,
@@ -111,6 +112,8 @@ def _carry_out(transaction: Transaction, origin: Row, errand: Errand) -> list[st
                     parent.instance_id, origin.workspace, _answer(transaction, origin, errand)
                 )
                 return [parent.instance_id]
+        case Alarm():
+            waiters.alarm(transaction, origin)
         case Broadcast(name, payload):
             signal = mail.Letter(origin.workspace, name, payload, None)
             delivery = mail.broadcast(transaction, signal, origin.instance_id)

@@ -155,8 +155,26 @@ def _token(instance_id: str, state: State, token: Token, job: Row | None) -> rec
             kind, what = "incident", f"an operator, on incident {wait_id} ({cause})"
     anchor, is_listener = state.scopes[token.scope].anchor, token.host is not None
     return records.Token(
-        token.id, token.element, kind, what, due, anchor, is_listener, token.host or None
+        token.id,
+        token.element,
+        kind,
+        what,
+        due,
+        anchor,
+        is_listener,
+        token.host or None,
+        _iteration(state, token),
+        token.wait.instance_id if type(token.wait) is CallWait else None,
     )
+
+
+def _iteration(state: State, token: Token) -> int | None:
+    scope = state.scopes[token.scope]
+    while scope.parent is not None:
+        if state.scopes[scope.parent].progress is not None:
+            return scope.index
+        scope = state.scopes[scope.parent]
+    return None
 
 
 def _about(row: Row) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from orvanta.engine import views
@@ -90,6 +91,27 @@ def _outcome(transaction: Transaction, instance: LiveInstance) -> Any:
     transaction.flush()
     if instance.status != "incident":
         return views.variables_of(transaction.connection, {instance.id: variables})[instance.id]
-    incidents = map(views.incident, listings.open_incidents(transaction.connection, [instance.id]))
+    return _report(transaction, name, instance.id)
+
+
+def alarm(transaction: Transaction, called: Row) -> None:
+    """Answer those who wait for the outermost caller of an instance that has an incident."""
+    rows: Sequence[Row] = [called]
+    while rows and rows[0].parent_id is not None:
+        rows = live.find(transaction.connection, [rows[0].parent_id])
+    if called.status != "incident" or not rows or not rows[0].has_waiters:
+        return
+    for instance in transaction.claim([rows[0].instance_id], wait=True):
+        name = f'instance {instance.id} of "{instance.process}" waits for'
+        name += f' instance {called.instance_id} of "{called.process}", which'
+        report = _report(transaction, name, called.instance_id)
+        for waiter in list(_unanswered(transaction, instance)):
+            if not waiter.waits_out_incidents:
+                answer(transaction, instance, waiter.task_id, "incident", report)
+        transaction.advance(instance)
+
+
+def _report(transaction: Transaction, name: str, instance_id: str) -> str:
+    incidents = map(views.incident, listings.open_incidents(transaction.connection, [instance_id]))
     found = [f'{i.id} at "{i.element_id}" ({i.cause}): {i.message}' for i in incidents]
     return f"{name} has the incident {'; '.join(found[:5])}"

@@ -1,5 +1,6 @@
 """A called process is an instance of its own. These are the two ends of a call."""
 
+import msgspec
 from msgspec import Raw, Struct
 
 from orvanta.kernel import catching
@@ -8,9 +9,11 @@ from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.routing import StepError
 from orvanta.kernel.state import CallWait, Catch, Parent, Token
 from orvanta.kernel.triggers import awaiting
-from orvanta.model.definition import Call, Node
+from orvanta.model.definition import Call, MultiInstance, Node
 
 MAX_CALL_DEPTH = 100
+
+_decode_variables = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def _catches(ledger: Ledger, token: Token) -> list[Catch]:
@@ -31,6 +34,24 @@ def start(ledger: Ledger, token: Token, node: Node, process: str, inputs: dict[s
     ledger.park(token, wait, StartCall(wait.instance_id, process, inputs, parent))
     parent.wait = token.wait_id
     ledger.record(node.id, "called", {"instance_id": wait.instance_id, "process": process})
+
+
+def drop_echoes(ledger: Ledger, token: Token, node: Node, call: Call) -> None:
+    """Leave out of a result the earlier results, and the collection, that only went in and out.
+
+    Otherwise each call in a row would double the variables, and each item would copy the list.
+    """
+    is_picked = node.outputs or node.associations or "result" in node.loop_reads
+    if is_picked or not (call.passes_all and bytes(token.result).startswith(b"{")):
+        return
+    names, loop = ledger.definition.call_results, node.loop
+    if isinstance(loop, MultiInstance) and loop.collection is not None:
+        names |= loop.collection.names
+    variables = _decode_variables(token.result)
+    for name in names & variables.keys():
+        if variables[name] == ledger.variables.read(token.scope, name):
+            del variables[name]
+    token.result = Raw(msgspec.json.encode(variables))
 
 
 def update_called(ledger: Ledger) -> None:

@@ -57,6 +57,10 @@ class Escalate(Struct, frozen=True, tag="escalate"):
     code: str
 
 
+class Alarm(Struct, frozen=True, tag="alarm"):
+    """The called instance has an incident, which holds up its callers too."""
+
+
 class Send(Struct, frozen=True, tag="send"):
     name: str
     payload: Raw
@@ -70,7 +74,7 @@ class Broadcast(Struct, frozen=True, tag="broadcast"):
     payload: Raw
 
 
-Errand = StartCall | CancelCall | UpdateCall | Return | Escalate | Send | Broadcast
+Errand = StartCall | CancelCall | UpdateCall | Return | Escalate | Alarm | Send | Broadcast
 """What a pass wants of another instance. It is a row, which a later transaction carries out."""
 Detail = JobInput | IncidentReport | StartCall | dict[str, Raw] | None
 

@@ -102,7 +102,9 @@ class Skip(Command, frozen=True):
     def execute(self, ledger: Ledger) -> None:
         token = _failed(ledger, self.token, self.incident)
         node = ledger.definition.nodes[token.element]
-        if token.step in ("leave", "listen") or node.is_gateway or node.kind.endswith("Event"):
+        is_gathering = token.is_iteration and token.step == "leave"
+        is_past = token.step in ("leave", "listen") and not is_gathering
+        if is_past or node.is_gateway or node.kind.endswith("Event"):
             raise ConflictError(
                 f'the incident at "{node.id}" is not a failed task; '
                 "fix the data and retry it, or move its token"
@@ -110,7 +112,7 @@ class Skip(Command, frozen=True):
         token.result, token.failure = self.result, None
         _restore_inputs(ledger, token)
         self.record(ledger, node.id, "skipped")
-        ledger.wake(token, "complete")
+        ledger.wake(token, "leave" if is_gathering else "complete")
 
 
 class MoveToken(Command, frozen=True):
@@ -209,7 +211,7 @@ def join_kinds(elements: Mapping[str, Element]) -> set[str]:
 def _restore_inputs(ledger: Ledger, token: Token) -> None:
     """A token keeps only the inputs that its outputs were to read, and none after a failure."""
     node, held = ledger.definition.nodes[token.element], token.inputs or {}
-    needed = {name for output in node.outputs for name in output.expression.names} - held.keys()
+    needed = node.late_reads - held.keys()
     frame = Execution(ledger, token, node)
     frame.raw_inputs = {}
     for binding in node.inputs if token.child is None else ():

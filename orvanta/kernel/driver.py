@@ -35,7 +35,7 @@ from orvanta.kernel.state import (
     Wait,
 )
 from orvanta.kernel.variables import rows_held_by
-from orvanta.model.definition import Compensation, Condition, Escalation, Flow, Node, Signal
+from orvanta.model.definition import Call, Compensation, Condition, Escalation, Flow, Node, Signal
 from orvanta_executors import Failure
 
 MAX_STEPS_WITHOUT_WAIT = 1_000_000
@@ -239,8 +239,7 @@ class Driver:
         elif element.is_custom:
             token.inputs = inputs or None
         elif inputs:
-            needed = {name for output in node.outputs for name in output.expression.names}
-            token.inputs = {name: inputs[name] for name in needed & inputs.keys()} or None
+            token.inputs = {name: inputs[name] for name in node.late_reads & inputs.keys()} or None
         token.outputs = frame.raw_outputs or None
         if type(wait) is CallWait:
             calls.start(ledger, token, node, wait.process, inputs)
@@ -252,6 +251,8 @@ class Driver:
             listeners.fire(self.ledger, token, node)
             return None
         token.letter = None
+        if type(node.detail) is Call:
+            calls.drop_echoes(self.ledger, token, node, node.detail)
         frame = Execution(self.ledger, token, node)
         return self._finish(token, node, element, frame, node.outgoing)
 
@@ -266,7 +267,6 @@ class Driver:
                 self._throw(token, frame)
             return None
         frame.has_result = bool(token.result)
-        result = token.result if token.is_iteration else NO_RESULT
         if node.id in ledger.definition.elaborate:
             self._commit_elaborate(token, node, element, frame)
         else:
@@ -274,7 +274,9 @@ class Driver:
             for name, value in frame.raw_outputs.items():
                 ledger.variables.write(token.scope, name, value)
             ledger.record(node.id, "completed")
-        token.step, token.inputs, token.outputs, token.result = "leave", None, None, result
+        token.step, token.outputs = "leave", None
+        if not token.is_iteration:
+            token.inputs, token.result = None, NO_RESULT
         token.flows = None if flows is node.outgoing else [flow.id for flow in flows]
         for name, payload in frame.messages:
             ledger.deliver_own(name, payload)
@@ -320,6 +322,8 @@ class Driver:
                 ledger.variables.write(scope.id, name, value)
         if ledger.definition.compensates and not is_loop:
             compensation.remember(ledger, token, node)
+        if token.is_iteration:
+            token.inputs = loops.carried(ledger, token, frame) or None
         ledger.close_scope(token)
         ledger.record(node.id, "loop_completed" if is_loop else "completed")
         # Not before now, since the keys and conditions may read what started the instance.

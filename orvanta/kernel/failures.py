@@ -31,6 +31,7 @@ def fail_job(ledger: Ledger, token: Token, node: Node, failure: JobFailure) -> N
         code = error.code or (_mapped_code(work, error) if work else None)
         if work and code is None and _may_retry(work, token, failure):
             ledger.park(token, TimerWait(_retry_time(ledger, work, token), is_retry=True))
+            ledger.set_aside(token)
             return
         names = {code} if code else {error.name, *error.classes[:1]}
         if catch_error(ledger, token, names, code, error):

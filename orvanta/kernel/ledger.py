@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Raw
 
 from orvanta.kernel.changes import (
+    Alarm,
     CancelCall,
     Changes,
     Closed,
@@ -19,6 +21,7 @@ from orvanta.kernel.changes import (
 )
 from orvanta.kernel.context import PassContext
 from orvanta.kernel.state import (
+    MOST_TOKENS_TO_WIDEN,
     ROOT,
     ROWLESS,
     SCOPE_HOST,
@@ -124,6 +127,21 @@ class Ledger:
     def raise_incident(self, token: Token, cause: Cause, report: IncidentReport) -> None:
         self.park(token, IncidentWait(cause), report)
         self.record(token.element, "incident", {"cause": cause, "message": report.message})
+        if cause != "engine_error":
+            self.set_aside(token)
+        if self.state.parent is not None and Alarm() not in self.changes.errands.values():
+            self.dispatch(Alarm())
+
+    def set_aside(self, token: Token) -> None:
+        """Widen each window that the token is in, so that its failure holds up no other item."""
+        if len(self.state.tokens) >= MOST_TOKENS_TO_WIDEN:
+            return
+        for scope, around in pairwise(self.outwards(token.scope)):
+            progress = around.progress
+            if progress is not None and progress.window < progress.limit and not scope.is_aside:
+                scope.is_aside = True
+                progress.window += 1
+                self.unsettled.add(around.id)
 
     def release(self, token: Token, *, cancelled: bool = False) -> None:
         """End the token's wait, if it has one."""

@@ -13,12 +13,14 @@ from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.routing import StepError
 from orvanta.kernel.state import MAX_TOKENS, Progress, Scope, ScopeWait, Token
-from orvanta.model.definition import MultiInstance, Node, StandardLoop
+from orvanta.model.definition import Body, MultiInstance, Node, StandardLoop
 from orvanta.model.loops import MAX_ITERATIONS
 from orvanta.values import MAX_VALUE_BYTES, encode
 
 WINDOW = 256
 """How many parallel iterations that only run jobs have a token, unless the model says."""
+CROWD, NARROW_WINDOW = 2048, 4
+"""Nested windows would multiply, so an inner one that opens among this many tokens is narrow."""
 CHUNK = 256
 MOST_UNSAVED_BYTES = 4096
 NULL = Raw(b"null")
@@ -35,7 +37,7 @@ def _number(value: int) -> Raw:
 def begin(ledger: Ledger, anchor: Token, node: Node) -> None:
     frame, loop = Execution(ledger, anchor, node), node.loop
     if isinstance(loop, MultiInstance):
-        progress = _plan(ledger, frame, loop)
+        progress = _plan(ledger, anchor, frame, loop)
     else:
         assert loop is not None
         progress = Progress(total=int(_goes_on(frame, loop, 0)))
@@ -54,7 +56,7 @@ def _goes_on(frame: Execution, loop: StandardLoop, turns: int) -> bool:
     return frame.test(loop.condition)
 
 
-def _plan(ledger: Ledger, frame: Execution, loop: MultiInstance) -> Progress:
+def _plan(ledger: Ledger, anchor: Token, frame: Execution, loop: MultiInstance) -> Progress:
     items: list[object] = []
     if loop.collection is None:
         total = _count(frame, loop.cardinality, "the loopCardinality", 0)
@@ -67,10 +69,12 @@ def _plan(ledger: Ledger, frame: Execution, loop: MultiInstance) -> Progress:
             )
         total = len(items)
     limit = window = 1 if loop.is_sequential else total
-    if loop.max_concurrency is not None:
+    if loop.max_concurrency is not None and total:
         limit = window = min(limit, _count(frame, loop.max_concurrency, "maxConcurrency", 1))
     elif ledger.definition.only_works(frame.node):
-        window = min(limit, WINDOW)
+        is_nested = any(s.progress and s.progress.window > 1 for s in ledger.outwards(anchor.scope))
+        is_crowded = is_nested and len(ledger.state.tokens) > CROWD
+        window = min(limit, NARROW_WINDOW if is_crowded else WINDOW)
     if len(ledger.state.tokens) + window > MAX_TOKENS:
         problem = f"{window} iterations at once would make over {MAX_TOKENS} tokens"
         raise StepError("engine_error", f"{problem}; set orvanta:maxConcurrency")
@@ -111,9 +115,9 @@ def _fill(ledger: Ledger, anchor: Token, node: Node, scope: Scope, progress: Pro
     if progress.completed == progress.total:
         ledger.wake(anchor, "complete")
         return
-    name = None
+    name = output_item = None
     if isinstance(loop, MultiInstance):
-        name = loop.element_variable
+        name, output_item = loop.element_variable, loop.output_item
         active = min(progress.limit, progress.total - progress.completed)
         for counter, value in _counters(progress, progress.completed, active).items():
             memory.store(scope, counter, value)
@@ -121,6 +125,8 @@ def _fill(ledger: Ledger, anchor: Token, node: Node, scope: Scope, progress: Pro
         iteration = ledger.add_scope(anchor, scope.id)
         iteration.index, iteration.is_local = index, isinstance(loop, MultiInstance)
         iteration.variables.small["loopCounter"] = _number(index)
+        if output_item is not None:
+            iteration.variables.small[output_item] = NULL
         if name is not None:
             memory.store(
                 iteration, name, _chunk(ledger, progress.chunks[0] + index // CHUNK)[index % CHUNK]
@@ -130,10 +136,27 @@ def _fill(ledger: Ledger, anchor: Token, node: Node, scope: Scope, progress: Pro
         progress.started = index + 1
 
 
+def refill(ledger: Ledger, scope: Scope, progress: Progress) -> None:
+    """Use the places in the window that failed iterations have given up."""
+    has_room = progress.started < min(progress.total, progress.completed + progress.window)
+    if has_room and not scope.is_interrupted:
+        anchor = ledger.state.tokens[scope.anchor or 0]
+        _fill(ledger, anchor, ledger.definition.nodes[anchor.element], scope, progress)
+
+
 def _chunk(ledger: Ledger, row: int) -> list[Raw]:
     if row not in ledger.chunks:
         ledger.chunks[row] = _decode_items(ledger.variables.load(row))
     return ledger.chunks[row]
+
+
+def carried(ledger: Ledger, token: Token, frame: Execution) -> dict[str, Raw]:
+    """The activity's own inputs and data that its loop reads once the activity has closed."""
+    names = frame.node.loop_reads - frame.raw_outputs.keys()
+    if token.child is None:
+        return {name: frame.raw_inputs[name] for name in names & frame.raw_inputs.keys()}
+    own, read = ledger.state.scopes[token.child].variables, ledger.variables.read
+    return {name: read(token.child, name) or NULL for name in names if name in own}
 
 
 def end_iteration(ledger: Ledger, token: Token, node: Node) -> None:
@@ -150,11 +173,16 @@ def end_iteration(ledger: Ledger, token: Token, node: Node) -> None:
         if loop.output_collection is not None:
             output = token.result or NULL
             if loop.output_element is not None:
-                output = encode(frame.evaluate(loop.output_element), "the output element")
+                value = frame.evaluate(loop.output_element)
+                if value is not None or loop.output_item is None:
+                    output = encode(value, "the output element")
+            elif isinstance(node.detail, Body) and not token.result:
+                output = _written_in(ledger, iteration, loop)
             _keep(ledger, progress, iteration.index, output)
     elif loop is not None:
         progress.total += _goes_on(frame, loop, progress.total)
     progress.completed += 1
+    progress.window -= iteration.is_aside
     ledger.consume(token)
     ledger.drop_scope(iteration.id)
     if is_over:
@@ -162,6 +190,13 @@ def end_iteration(ledger: Ledger, token: Token, node: Node) -> None:
         ledger.wake(anchor, "complete")
     else:
         _fill(ledger, anchor, node, scope, progress)
+
+
+def _written_in(ledger: Ledger, iteration: Scope, loop: MultiInstance) -> Raw:
+    """A sub-process's result: the new names that stayed in its iteration, or null for none."""
+    own, read = iteration.variables, ledger.variables.read
+    names = [n for n in (*own.small, *own.large) if n not in ("loopCounter", loop.element_variable)]
+    return Raw(_encode({name: read(iteration.id, name) for name in names} or None))
 
 
 def _is_complete(frame: Execution, loop: MultiInstance, progress: Progress) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from orvanta.kernel import compensation, joins
+from orvanta.kernel import compensation, joins, loops
 from orvanta.kernel.frame import Execution
 from orvanta.kernel.ledger import Ledger
 from orvanta.kernel.state import NO_RESULT, Scope, ScopeWait, Token
@@ -49,8 +49,8 @@ def ends_ad_hoc(ledger: Ledger, token: Token, node: Node) -> bool:
 
 def drain(ledger: Ledger, scope: Scope) -> None:
     if scope.progress is not None:
-        return  # its tokens are in the scopes of its iterations
-    if scope.undo is not None:
+        loops.refill(ledger, scope, scope.progress)  # its tokens are in its iterations' scopes
+    elif scope.undo is not None:
         compensation.go_on(ledger, scope, scope.undo)
     elif scope.queue:
         ledger.add_token(scope.queue[0], scope.id)

@@ -12,6 +12,8 @@ from orvanta_executors import Failure
 FORMAT = 1
 ROOT = 0
 MAX_TOKENS = 20_000
+MOST_TOKENS_TO_WIDEN = 5_000
+"""Past this, failed iterations keep their places, so that an outage cannot fill the document."""
 NO_RESULT = Raw()
 """Empty, so it must be left out of the document, which msgspec does by identity."""
 
@@ -232,6 +234,8 @@ class Scope(Struct, omit_defaults=True):
     progress: Progress | None = None
     index: int = 0
     """Which iteration it holds."""
+    is_aside: bool = False
+    """Whether that iteration has failed, and given up its place in the window."""
     queue: tuple[str, ...] = ()
     """The activities that a sequential ad-hoc sub-process has yet to start."""
     done: int = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from orvanta.model.deadlocks import check_deadlocks
 from orvanta.model.definition import (
     UNSUPPORTED,
     Awaitable,
@@ -9,7 +10,6 @@ from orvanta.model.definition import (
     Definition,
     Error,
     Escalation,
-    Flow,
     Message,
     Node,
     ScriptCall,
@@ -17,7 +17,7 @@ from orvanta.model.definition import (
     Timer,
     Work,
 )
-from orvanta.model.document import Tag
+from orvanta.model.document import ORVANTA, Tag
 from orvanta_executors import LANGUAGES
 
 
@@ -35,8 +35,8 @@ def check_definition(definition: Definition, tags: Mapping[str, Tag]) -> None:
             _check_position(definition, node, tag)
         if node.kind == "eventBasedGateway":
             _check_alternatives(definition, node, tag)
-        if node.kind == "parallelGateway":
-            _check_deadlock(definition, node, tag)
+        _check_inputs(node, tag)
+    check_deadlocks(definition, tags)
     _check_entries(definition, tags)
 
 
@@ -123,34 +123,17 @@ def _check_alternatives(definition: Definition, gateway: Node, tag: Tag) -> None
             tag.refuse("invalid_flow", problem, target.id)
 
 
-def _check_deadlock(definition: Definition, join: Node, tag: Tag) -> None:
-    """Warn of a join that waits for two branches of one choice."""
-    seen: set[str] = set()
-    for flow in join.incoming if len(join.incoming) > 1 else ():
-        choice = _choice_before(definition, flow)
-        if choice in seen:
-            problem = f'waits for several branches of "{choice}", which may not all be taken'
-            tag.warn("likely_deadlock", problem, choice)
-            return
-        seen |= {choice} if choice else set()
-
-
-def _choice_before(definition: Definition, flow: Flow) -> str | None:
-    """The node that decides whether the unbranched path to this flow is taken."""
-    passed = set()
-    while (node := definition.nodes[flow.source]).id not in passed:
-        passed.add(node.id)
-        if node.host is not None:
-            return node.host if node.interrupts else None
-        if len(node.outgoing) > 1:
-            chooses = node.is_conditional or node.kind in ("exclusiveGateway", "eventBasedGateway")
-            return node.id if chooses and not node.needs_all else None
-        if any(b.interrupts and b.outgoing for b in definition.boundaries.get(node.id, ())):
-            return node.id
-        if len(node.incoming) != 1:
-            break
-        [flow] = node.incoming
-    return None
+def _check_inputs(task: Node, tag: Tag) -> None:
+    """Warn of an input binding that nothing reads, since a default would hide a misspelling."""
+    call = task.detail.call if isinstance(task.detail, Work) else None
+    if not isinstance(call, ScriptCall) or call.parameters is None:
+        return
+    read = {name.lower() for name in (*call.parameters, *task.late_reads)}
+    for binding in tag.extensions("input", ORVANTA):
+        if (name := (binding.get("name") or "").strip()) and name.lower() not in read:
+            taken = ", ".join(call.parameters) or "none"
+            problem = f'binds the input "{name}", which is no parameter (its script takes {taken})'
+            binding.warn("unused_input", problem)
 
 
 def _check_boundaries(definition: Definition, host: Node, tags: Mapping[str, Tag]) -> None:

@@ -19,7 +19,12 @@ class Data:
     """The data inputs and outputs of one node or process, by id."""
 
     def __init__(self, tag: Tag, visible: Mapping[str, str]) -> None:
-        self.tag, self.visible = tag, visible
+        items = {
+            item.id: item_name(item)
+            for loop in tag.children("multiInstanceLoopCharacteristics")
+            for item in loop.children("inputDataItem", "outputDataItem")
+        }
+        self.tag, self.visible = tag, {**visible, **items} if items else visible
         holders = [tag, *tag.children("ioSpecification")]
         self.inputs = {i.id: item_name(i) for h in holders for i in h.children("dataInput")}
         self.outputs = {o.id: item_name(o) for h in holders for o in h.children("dataOutput")}
@@ -81,7 +86,11 @@ class Data:
             yield association, sources, unprefixed(target.text if target else None)
 
     def _variable(self, association: Tag, reference: str) -> str:
-        if reference not in self.visible:
+        if reference not in self.visible and reference in self.tag.document.data_stores:
+            problem = f'carries data to or from the data store "{reference}", which has no storage'
+            hint = "bind a query, or tie the arrow to no data input or output"
+            association.refuse("unsupported_element", f"{problem}; {hint}")
+        elif reference not in self.visible:
             problem = (
                 f'has a data association with "{reference}", which is no data object or property'
             )

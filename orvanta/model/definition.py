@@ -167,6 +167,8 @@ class MultiInstance:
     output_element: Expression | None
     completion: Expression | None
     max_concurrency: int | Expression | None
+    output_item: str | None = None
+    """The name of its `outputDataItem`, which each iteration holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,8 +186,8 @@ class Terminate:
 @dataclass(frozen=True, slots=True)
 class Assignment:
     assignee: str | Expression | None
-    candidate_users: str | Expression | None
-    candidate_groups: str | Expression | None
+    candidate_users: tuple[str | Expression, ...]
+    candidate_groups: tuple[str | Expression, ...]
     due_date: str | Expression | None
 
 
@@ -244,6 +246,20 @@ class Node:
     def needs_all(self) -> bool:
         """Whether it is a parallel multiple event, or a parallel event-based gateway."""
         return isinstance(self.detail, Multiple) and self.detail.is_parallel
+
+    @property
+    def loop_reads(self) -> set[str]:
+        """The names that its loop reads after each iteration."""
+        loop = self.loop
+        if isinstance(loop, MultiInstance):
+            return {name for e in (loop.output_element, loop.completion) if e for name in e.names}
+        return set(loop.condition.names if loop and loop.condition else ())
+
+    @property
+    def late_reads(self) -> set[str]:
+        """The names that are read once its work is done, so such inputs must outlast a wait."""
+        names = {name for output in self.outputs for name in output.expression.names}
+        return names | self.loop_reads if self.loop else names
 
     @property
     def is_throw(self) -> bool:
@@ -326,6 +342,13 @@ class Definition:
         return any(isinstance(t, Compensation) for n in self.nodes.values() for t in n.triggers)
 
     @cached_property
+    def call_results(self) -> frozenset[str]:
+        """The variables in which calls leave all that their called instances held."""
+        calls = [node for node in self.nodes.values() if isinstance(node.detail, Call)]
+        gathered = [n.loop.output_collection for n in calls if isinstance(n.loop, MultiInstance)]
+        return frozenset([*(n.result_variable or n.id for n in calls), *filter(None, gathered)])
+
+    @cached_property
     def elaborate(self) -> frozenset[str]:
         """The nodes that need more than the plain cycle, so that the others pay for none of it."""
         return frozenset(
@@ -347,7 +370,7 @@ class Definition:
             return all(map(self.only_works, self.members.get(node.id, ())))
         waits = any(isinstance(t, Awaitable | Assignment | Call) for t in node.triggers)
         is_known = node.kind in PLAIN or node.detail is not None or node.is_gateway
-        return is_known and not waits
+        return node.is_throw or (is_known and not waits)
 
     def enclosing(self, node: Node) -> Iterator[Node]:
         """The node, then each sub-process around it."""

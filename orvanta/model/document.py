@@ -127,6 +127,30 @@ class Document:
         return found
 
     @cached_property
+    def data_stores(self) -> set[str | None]:
+        tags = f"{{{BPMN}}}dataStore", f"{{{BPMN}}}dataStoreReference"
+        return {store.get("id") for store in self.root.iter(*tags)}
+
+    @cached_property
+    def drawn_messages(self) -> dict[str, set[str]]:
+        """For each end of a message flow, the message's id; with none named, the receiver's id."""
+        found: dict[str, set[str]] = {}
+        named: dict[str | None, str] = {}
+        for holder in self.root.iterfind(".//*[@messageRef]"):
+            is_definition = local_name(holder) == "messageEventDefinition"
+            for owner in holder.iterancestors() if is_definition else [holder]:
+                named[owner.get("id")] = unprefixed(holder.get("messageRef"))
+                break
+        pools = {pool.get("id") for pool in self.root.iter(f"{{{BPMN}}}participant")}
+        for flow in self.root.iter(f"{{{BPMN}}}messageFlow"):
+            source, target = (unprefixed(flow.get(end)) for end in ("sourceRef", "targetRef"))
+            message = named.get(target) or named.get(source) or unprefixed(flow.get("messageRef"))
+            if message or target not in pools:
+                for end in source, target:
+                    found.setdefault(end, set()).add(message or target)
+        return found
+
+    @cached_property
     def is_vendor_model(self) -> bool:
         return any(namespace in VENDORS for namespace in self.root.nsmap.values())
 

@@ -92,8 +92,12 @@ def read_message(holder: Tag) -> Message:
     owner = holder.owner
     for operation in holder.children("operationRef"):
         _ = operation.text  # it describes a transport, and the engine is the transport
-    if owner.name == "receiveTask" and not holder.get("messageRef"):
+    drawn = "" if holder.get("messageRef") else _reference(holder, "message")
+    is_unwired = not (holder.get("messageRef") or owner.id in holder.document.drawn_messages)
+    if owner.name == "receiveTask" and is_unwired:
         name = owner.id  # a receive task may leave its message unnamed
+    elif drawn and ("message", drawn) not in holder.document.shared:
+        name = drawn
     else:
         name = _referenced(holder, "message", "name")
     parent = owner.element.getparent()
@@ -114,7 +118,11 @@ def _correlation_key(holder: Tag) -> str | None:
 
 
 def _reference(holder: Tag, kind: str) -> str:
-    return unprefixed(holder.get(f"{kind}Ref"))
+    reference = unprefixed(holder.get(f"{kind}Ref"))
+    if reference or kind != "message":
+        return reference
+    drawn = holder.document.drawn_messages.get(holder.owner.id, set())
+    return min(drawn) if len(drawn) == 1 else ""
 
 
 def _referenced(holder: Tag, kind: str, attribute: str) -> str:

@@ -20,6 +20,7 @@ CONTAINER_PARTS = frozenset(
 # These parts of the standard only describe; they have no execution semantics.
 DESCRIPTIVE = frozenset(
     """association auditing categoryValueRef dataState dataStoreReference documentation group
+    humanPerformer performer potentialOwner resourceRole
     incoming laneSet monitoring outgoing supportedInterfaceRef supports textAnnotation""".split()  # noqa: SIM905
 )
 STANDARD_ATTRIBUTES = frozenset(

@@ -41,7 +41,8 @@ def _multi_instance(marker: Tag, data: Data) -> MultiInstance:
         marker.refuse("invalid_loop", "names an element variable, but no collection")
     output = _name(marker, "outputCollection") or _output_collection(marker, data)
     item = _item(marker, "outputDataItem")
-    gathered = _expression(marker, "outputElement") or (lookup(item) if item else None)
+    given = _expression(marker, "outputElement")
+    gathered = given or (lookup(item) if item else None)
     if gathered and not output:
         marker.refuse("invalid_loop", "names an output element, but no orvanta:outputCollection")
     return MultiInstance(
@@ -53,6 +54,7 @@ def _multi_instance(marker: Tag, data: Data) -> MultiInstance:
         gathered,
         marker.optional_condition("completionCondition"),
         _count(marker, "orvanta:maxConcurrency", marker.get("maxConcurrency", ORVANTA), 1),
+        None if given else item,
     )
 
 

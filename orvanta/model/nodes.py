@@ -2,15 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
-from functools import partial
 
-from orvanta.expression import Expression
-from orvanta.model import time
 from orvanta.model.data import Data, item_name
 from orvanta.model.definition import (
     UNSUPPORTED,
-    Assignment,
     Binding,
     Body,
     Call,
@@ -24,6 +19,7 @@ from orvanta.model.document import ORVANTA, VENDORS, Element, Tag, local_name, u
 from orvanta.model.events import POSITIONS, event_kind, read_event, read_message
 from orvanta.model.leftovers import CONTAINERS, report_leftovers
 from orvanta.model.loops import read_loop
+from orvanta.model.roles import read_assignment
 from orvanta.model.work import BINDINGS, read_work
 
 ACTIVITIES = frozenset(
@@ -244,20 +240,6 @@ def _custom_attributes(tag: Tag) -> dict[str, str]:
     return {name: tag.get(name, ORVANTA) or "" for name in own}
 
 
-def _assignment(task: Tag) -> Assignment:
-    def read(name: str, check: Callable[[str], object] = str) -> str | Expression | None:
-        text = task.get(name, ORVANTA, *VENDORS)
-        return task.template(name, text, check) if text and text.strip() else None
-
-    any_time = datetime(2001, 1, 1, tzinfo=UTC)
-    return Assignment(
-        read("assignee"),
-        read("candidateUsers"),
-        read("candidateGroups"),
-        read("dueDate", partial(time.deadline, any_time)),
-    )
-
-
 _DETAILS: dict[str, Callable[[Tag], Detail]] = {
     "scriptTask": read_work,
     "serviceTask": read_work,
@@ -266,7 +248,7 @@ _DETAILS: dict[str, Callable[[Tag], Detail]] = {
     "callActivity": _call,
     "complexGateway": _activation,
     "eventBasedGateway": _event_gateway,
-    "userTask": _assignment,
+    "userTask": read_assignment,
     "receiveTask": read_message,
     **dict.fromkeys(POSITIONS, read_event),
 }

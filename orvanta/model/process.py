@@ -105,11 +105,17 @@ class ProcessReader:
 
     def _declare(self, container: Tag) -> frozenset[str]:
         data = self._members(container, "dataObject", "property", "dataObjectReference")
+        # Modellers put the label on the reference. In a vendor's model it declares nothing.
+        labels = {
+            tag.get("dataObjectRef"): label
+            for tag in reversed(data.values())
+            if (label := (tag.get("name") or "").strip()) and not tag.document.is_vendor_model
+        }
         names = {}
         for key, tag in data.items():
             report_leftovers(tag, tag.element)
             if tag.name != "dataObjectReference":
-                names[key] = (tag.get("name") or key).strip()
+                names[key] = (tag.get("name") or "").strip() or labels.get(key, key)
         if container.name == "process":
             given = Data(container, {})
             names |= given.inputs | given.outputs

@@ -10,8 +10,9 @@ from lxml import etree
 
 from orvanta.model.checks import check_definition
 from orvanta.model.definition import Definition
-from orvanta.model.document import Document, Source, UnreadableError
+from orvanta.model.document import BPMN, Document, Source, UnreadableError, unprefixed
 from orvanta.model.issues import Issue
+from orvanta.model.nodes import FLOW_NODES
 from orvanta.model.process import ProcessReader
 
 
@@ -44,10 +45,14 @@ def read_model(source: Source, files: Mapping[str, str] | None, kinds: Collectio
         return Model([error.issue])
     root = document.tag(document.root)
     processes = [document.tag(process.element) for process in root.children("process")]
+    participants = document.root.iter(f"{{{BPMN}}}participant")
+    pools = {unprefixed(participant.get("processRef")) for participant in participants}
     definitions: dict[str, Definition] = {}
     for process in processes:
         if not process.flag("isExecutable", default=True):
             process.warn("not_executable", 'has isExecutable="false", so it is not deployed')
+        elif process.id in pools and not any(process.children(*FLOW_NODES)):
+            process.warn("not_executable", "is an empty pool, so it is not deployed")
         elif process.id in definitions:
             process.refuse("duplicate_id", "is defined twice")
         else:

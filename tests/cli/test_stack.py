@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from support.cluster import fetch
-from support.models import flows, process, script, service, user
+from support.models import call, flows, process, script, service, task, user
 from support.programs import ROOT, require
 from support.servers import Redis, free_port
 from support.waiting import eventually
@@ -236,3 +236,12 @@ def test_run_on_configured_servers_says_how_to_start_the_first_worker(terminal):
         urls = {"ORVANTA_DATABASE_URL": "sqlite:///own.db", "ORVANTA_BROKER_URL": broker.url}
         command = terminal("run", terminal.save("empty.bpmn", EMPTY), **urls)
         command.says("If no worker is running, start one: celery -A orvanta worker")
+
+
+def test_run_ends_when_a_called_instance_has_an_incident(terminal):
+    caller = process("p", call("c", "child"), flows("start > c"))
+    child = process("child", task("t", outputs={"n": "missing"}), flows("start > t"))
+    both = child.replace("\n<process", caller[caller.index("<process") : -14] + "<process")
+    run = terminal("run", terminal.save("m.bpmn", both)).ends(1)
+    assert 'input_transform_failed at "t"' in run.out
+    assert "Called by" in run.out

@@ -31,7 +31,7 @@ from support.models import (
 
 SAMPLE = process(
     "p",
-    script("a", "def main():\n    return 'é'", orvanta_retries=1, inputs={"n": "1"}),
+    script("a", "def main(n):\n    return 'é'", orvanta_retries=1, inputs={"n": "1"}),
     service("b", "h", extensions='<flowable:mapException errorCode="E"/>'),
     sub("s", error_end("e", "E"), element("dataObject", "d"), flow("s_start", "e")),
     error_boundary("caught", "s", "E"),

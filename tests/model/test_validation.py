@@ -72,7 +72,7 @@ UNSUPPORTED = [
     *(
         element(tag, "x", f"<{child}/>")
         for tag in ("userTask", "subProcess")
-        for child in ("potentialOwner", "script", "madeUp")
+        for child in ("script", "madeUp")
     ),
     element("task", "x", "<ioSpecification><inputSet/><inputSet/></ioSpecification>"),
     element("transaction", "x", method="##Image"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orvanta.errors import InvalidArgumentError
+from orvanta.expression import Expression
 from orvanta.kernel.contracts import Frame, RuntimeEnvironment
 from orvanta.kernel.elements import bindings
 from orvanta.kernel.state import CallWait, JobWait, ScopeWait, UserWait
@@ -40,10 +41,17 @@ class UserTask:
         return UserWait(
             environment.node.name,
             optional_key(None if assignee == "" else assignee, "the assignee"),
-            _names(bindings.resolve(environment, assignment.candidate_users), "user"),
-            _names(bindings.resolve(environment, assignment.candidate_groups), "group"),
+            _candidates(environment, assignment.candidate_users, "user"),
+            _candidates(environment, assignment.candidate_groups, "group"),
             None if due is None else time.deadline(environment.now, due).timestamp(),
         )
+
+
+def _candidates(
+    environment: RuntimeEnvironment, parts: Sequence[str | Expression], what: str
+) -> tuple[str, ...]:
+    names = (name for part in parts for name in _names(bindings.resolve(environment, part), what))
+    return tuple(dict.fromkeys(names))
 
 
 def _names(value: object, what: str) -> tuple[str, ...]:
@@ -52,7 +60,7 @@ def _names(value: object, what: str) -> tuple[str, ...]:
     if isinstance(value, dict):
         raise InvalidArgumentError(f"the candidate {what}s must be text or a list, not an object")
     names = value if isinstance(value, list) else [] if value is None else [value]
-    return tuple(dict.fromkeys(as_key(name, f"a candidate {what}") for name in names))
+    return tuple(as_key(name, f"a candidate {what}") for name in names)
 
 
 class SubProcess:
