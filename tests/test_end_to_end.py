@@ -63,7 +63,7 @@ def test_an_order_from_a_bare_client_survives_sigkill_and_shows_in_flower(postgr
             [sys.executable, "-c", CLIENT, broker.url], cwd=tmp_path, stdout=subprocess.PIPE
         )
         try:
-            key = drive(cluster, gate)
+            key = drive(cluster, gate, flower)
             answer = json.loads(client.communicate(timeout=60)[0])
         finally:
             client.kill()
@@ -109,7 +109,7 @@ def test_an_order_from_a_bare_client_survives_sigkill_and_shows_in_flower(postgr
         assert tasks[tasks[charge.task_id]["parent_id"]]["name"] == "orvanta.pass:order-full"
 
 
-def drive(cluster, gate):
+def drive(cluster, gate, flower):
     """Take the order through each of its waits, and give its id."""
 
     def ask(operation, *args, **kwargs):
@@ -120,6 +120,15 @@ def drive(cluster, gate):
 
     three = {"orvanta.python3", "orvanta.bun", "orvanta.bash"}
     eventually(lambda: running() == three, timeout=120)
+    # Workers send events in batches, and those of the last moment die with them.
+    [price], [charge] = (cluster.engine.jobs(element_id=name) for name in ("price", "charge"))
+
+    def is_reported():
+        tasks = flower("tasks")
+        ended = [price.task_id, tasks.get(charge.task_id, {}).get("parent_id")]
+        return all(tasks.get(task_id, {}).get("state") == "SUCCESS" for task_id in ended)
+
+    eventually(is_reported)
     cluster.kill("python")
     cluster.processes["python"].wait()
     gate.touch()

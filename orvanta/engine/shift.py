@@ -41,7 +41,7 @@ class Slot(Protocol):
         """Call `perform`, and show the job as the Celery task that it would have been."""
 
     def on_delay(self) -> None:
-        """A slow job is keeping the slot's own task from returning."""
+        """A slow job is keeping the slot's own task from returning. Called again and again."""
 
 
 class Shift:
@@ -59,7 +59,6 @@ class Shift:
         self._ends_at = self._committed_at + SHIFT_SECONDS
         self._lock = threading.RLock()
         """Held except while a job runs, which is when the watcher's thread may step in."""
-        self._is_delayed = False
 
     def keeps(self, queue: str, work: Work, load: float) -> float | None:
         if queue == ENGINE_QUEUE or queue not in self._slot.queues:
@@ -140,9 +139,7 @@ class Shift:
         if time.monotonic() - self._committed_at > HOLD_SECONDS and self._lock.acquire(False):
             try:
                 self._let_go()
-                if not self._is_delayed:
-                    self._is_delayed = True
-                    self._slot.on_delay()
+                self._slot.on_delay()
             finally:
                 self._lock.release()
 

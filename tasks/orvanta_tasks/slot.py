@@ -57,6 +57,7 @@ class TaskSlot:
         self.was_stopped = False
         """Whether the task's own job was cancelled or terminated while it ran."""
         self._is_working = is_working
+        self._is_reported = False
         self._began = time.monotonic()
         self._events = dispatcher().events
 
@@ -80,7 +81,8 @@ class TaskSlot:
 
     def on_delay(self) -> None:
         """Monitors would otherwise show this task as running for as long as another job does."""
-        if not self._is_working:
+        if not (self._is_working or self._is_reported):
+            self._is_reported = True
             ending, seconds = self.own_ending or Ending(), time.monotonic() - self._began
             self._events.add(self.worker, _last_event(self.task_id, ending, seconds))
 
