@@ -1,6 +1,6 @@
 """Reads I/O specifications and data associations, which become bindings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from orvanta.expression import Expression
 from orvanta.model.definition import Association, Binding, Lookup
@@ -18,7 +18,8 @@ def item_name(item: Tag) -> str:
 class Data:
     """The data inputs and outputs of one node or process, by id."""
 
-    def __init__(self, tag: Tag, visible: Mapping[str, str]) -> None:
+    def __init__(self, tag: Tag, visible: Mapping[str, str], own: Collection[str] = ()) -> None:
+        self.own = own
         items = {
             item.id: item_name(item)
             for loop in tag.children("multiInstanceLoopCharacteristics")
@@ -72,12 +73,18 @@ class Data:
             if not (self.outputs.keys() & sources or _computes(association)):
                 continue
             names = tuple(self.outputs.get(source, source) for source in sources)
-            variable = self._variable(association, target)
+            required = frozenset(
+                self.outputs[key] for key in (self.outputs.keys() & sources) - self.optional
+            )
+            variable, is_local = self._variable(association, target), target in self.own
             for name, expression in self._assignments(association, variable):
                 if expression is None and len(names) != 1:
                     association.refuse("invalid_binding", "needs one source or a transformation")
                 is_sole = len(self.outputs.keys() - self.looped) == 1
-                yield "".join(sources[:1]), Association(names, name, expression, is_sole)
+                yield (
+                    "".join(sources[:1]),
+                    Association(names, name, expression, is_sole, required, is_local),
+                )
 
     def _associations(self, name: str) -> Iterator[tuple[Tag, list[str], str]]:
         for association in self.tag.children(name):

@@ -37,6 +37,10 @@ class Association:
     target: str
     transformation: Expression | None
     is_sole_output: bool
+    required: frozenset[str]
+    """The sources that must have a value."""
+    is_local: bool
+    """Whether the target is the node's own property, which ends with it."""
 
 
 @dataclass(frozen=True, slots=True)

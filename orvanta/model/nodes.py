@@ -90,7 +90,7 @@ def read_node(
     inputs = () if is_gateway else _bindings(tag, "input")
     is_activity = tag.name in ACTIVITIES
     own = {p.id: item_name(p) for p in tag.children("property")} if body is None else {}
-    data = Data(tag, {**visible, **own})
+    data = Data(tag, {**visible, **own}, own)
     inputs += tuple(binding for target, binding in data.bindings if target not in data.looped)
     if isinstance(detail, Call) and inputs:
         detail = Call(detail.process, passes_all=False)

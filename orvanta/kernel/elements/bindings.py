@@ -65,12 +65,15 @@ def _carry(frame: Frame, association: Association) -> None:
             values[source] = frame.get_data(source)
         elif result is not None and association.is_sole_output:
             values[source] = keys.get(association.target, result)
+    if missing := association.required - values.keys():
+        raise ExpressionError(f'the result has no value for the data output "{min(missing)}"')
+    put = frame.put_input if association.is_local else frame.put
     if association.transformation is not None:
         for name, value in values.items():
             frame.put_input(name, value)
-        frame.put(association.target, frame.evaluate(association.transformation))
+        put(association.target, frame.evaluate(association.transformation))
     elif values:
-        frame.put(association.target, *values.values())
+        put(association.target, *values.values())
 
 
 def upload(frame: Frame, *, spread: bool = True) -> None:
