@@ -31,6 +31,10 @@ def job_task_id(job_id: str, sends: int) -> str:
     return f"{job_id}.{sends}"
 
 
+def is_first_send(task_id: str) -> bool:
+    return task_id.endswith(job_task_id("", 1))
+
+
 def job_of_task(task_id: str) -> str | None:
     job_id = task_id.rpartition(".")[0]
     return job_id if _ROW_ID.fullmatch(job_id) else None

@@ -115,14 +115,16 @@ class WorkerEngine(Engine):
     def revoked(self, task_ids: Sequence[str], *, terminated: bool) -> None:
         """Someone has revoked these tasks, as Flower's buttons do."""
         ending = Ending.unrunnable("Revoked", "the job's Celery task was revoked")
+        statuses = ("ready", "running") if terminated else ("ready",)
         for job_id in filter(None, map(ids.job_of_task, task_ids)):
-            self._jobs.finish(self._caller, job_id, ending, "ready", *["running"] * terminated)
+            self._jobs.finish(self._caller, job_id, ending, *statuses)
 
         def cancel(transaction: Transaction) -> None:
             for waiter in live.unanswered_waiters(transaction.connection, task_ids):
                 for instance in transaction.claim([waiter.instance_id], wait=True):
                     waiters.answer(transaction, instance, waiter.task_id, "revoked", "revoked")
-                    transaction.advance(instance, *[Cancel("revoke")] * (not instance.state.ending))
+                    commands = [] if instance.state.ending else [Cancel("revoke")]
+                    transaction.advance(instance, *commands)
                     transaction.flush()
 
         self._core.transact(self._caller, cancel)

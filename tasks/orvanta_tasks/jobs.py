@@ -7,6 +7,7 @@ from celery.exceptions import Ignore
 
 from orvanta.broker.app import PASS_TASK, TASK_FAILED, TASK_RETURNED, job_task
 from orvanta.broker.dispatcher import DATABASE_HEADER, ELEMENT_HEADER
+from orvanta.engine.ids import is_first_send
 from orvanta.engine.worker import WorkerEngine
 from orvanta.errors import JobFailedError
 from orvanta.outbox import ENGINE_QUEUE, HANDLER_QUEUE, language_queue
@@ -58,7 +59,7 @@ def _short_backlog(engine: WorkerEngine, task: Task, database_id: str) -> dict[s
 
     def is_short(headers: dict[str, Any]) -> bool:
         # A job that has been sent again may have killed a worker, so it runs alone.
-        is_first = str(headers.get("id")).endswith(".1")
+        is_first = is_first_send(str(headers.get("id")))
         element = headers.get(ELEMENT_HEADER)
         return is_first and element is not None and engine.is_short(*element)
 
